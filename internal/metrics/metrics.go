@@ -1,0 +1,130 @@
+// Package metrics declares every metric that routegate serves. None has a
+// label whose values grow with the number of nodes.
+package metrics
+
+import (
+	"errors"
+	"time"
+
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+// The metrics. Gauges are set by the leader alone.
+var (
+	GatedNodes = gauge("gated_nodes",
+		"Nodes whose gate is closed, by the reason in their NetworkUnavailable condition.", "cause")
+	OldestGatedSeconds = gauge("oldest_gated_node_age_seconds",
+		"How long the longest-waiting node has been gated, leaving out nodes whose VM is stopped or terminated.")
+	UnroutedNodes = gauge("unrouted_nodes",
+		"Nodes that take pods although good reads show no working route to them.")
+	JoinSeconds = histogram("node_join_duration_seconds",
+		"Time from first seeing a new node to confirming its routes.",
+		[]float64{0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900})
+	Routes = gauge("routes",
+		"Routes in each of the cluster's route tables, the cluster's own or not, by IP family (ipv4, ipv6).", "table", "family")
+	Repairs = counter("repairs_total",
+		"Acknowledged writes for nodes that were already in service, by action (create, replace, delete, forward).", "action")
+	LastGoodRead = gauge("last_good_read_timestamp_seconds",
+		"Unix time of the last good read of the cloud, by kind (routes, vms); 0 before the first.", "kind")
+	Deletions = counter("deletions_total",
+		"Deletions made, by kind (node, route).", "kind")
+	DeletionsHeld = counter("deletions_held_total",
+		"Deletions held back, by kind (node, route) and reason (brake, unproven).", "kind", "reason")
+	DeletionsOnHold = gauge("deletions_on_hold",
+		"Deletions that are being held back now, by kind (node, route).", "kind")
+	Brake = gauge("brake_engaged",
+		"1 while so many nodes are hit at once that a controller (routes, lifecycle) distrusts its evidence.", "controller")
+	CloudConnected = gauge("cloud_connected",
+		"1 once this replica has discovered what its cloud config leaves out; 0 while it waits for the cloud.")
+
+	cloudCalls = counter("cloud_calls_total",
+		"Requests sent to the cloud's API, by operation and outcome (ok, throttled, quota, denied, not_found, conflict, transient, error).",
+		"operation", "outcome")
+	cloudCallSeconds = histogram("cloud_call_duration_seconds",
+		"Duration of requests to the cloud's API, without the time spent queueing.",
+		[]float64{0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120}, "operation")
+)
+
+// Values of the kind label on the deletion metrics, and of their reason label.
+const (
+	KindNode     = "node"
+	KindRoute    = "route"
+	HeldBrake    = "brake"
+	HeldUnproven = "unproven"
+)
+
+var outcomes = []struct {
+	class error
+	label string
+}{
+	{providers.ErrThrottled, "throttled"},
+	{providers.ErrQuota, "quota"},
+	{providers.ErrDenied, "denied"},
+	{providers.ErrNotFound, "not_found"},
+	{providers.ErrConflict, "conflict"},
+	{providers.ErrTransient, "transient"},
+}
+
+// ObserveCloudCall counts one request to a cloud's API. The error carries its class.
+func ObserveCloudCall(operation string, took time.Duration, err error) {
+	cloudCalls.WithLabelValues(operation, outcome(err)).Inc()
+	cloudCallSeconds.WithLabelValues(operation).Observe(took.Seconds())
+}
+
+func outcome(err error) string {
+	if err == nil {
+		return "ok"
+	}
+	for _, o := range outcomes {
+		if errors.Is(err, o.class) {
+			return o.label
+		}
+	}
+	return "error"
+}
+
+// SetFlag sets a gauge that is 1 or 0.
+func SetFlag(gauge metrics.GaugeMetric, on bool) {
+	if on {
+		gauge.Set(1)
+	} else {
+		gauge.Set(0)
+	}
+}
+
+// Description is one metric, for the reference page.
+type Description struct {
+	Name, Type, Help string
+	Labels           []string
+}
+
+// All describes every metric, in the order of declaration.
+var All []Description
+
+func describe(name, kind, help string, labels []string) string {
+	name = "routegate_" + name
+	All = append(All, Description{Name: name, Type: kind, Help: help, Labels: labels})
+	return name
+}
+
+func gauge(name, help string, labels ...string) *metrics.GaugeVec {
+	vec := metrics.NewGaugeVec(&metrics.GaugeOpts{Name: describe(name, "gauge", help, labels), Help: help}, labels)
+	legacyregistry.MustRegister(vec)
+	return vec
+}
+
+func counter(name, help string, labels ...string) *metrics.CounterVec {
+	vec := metrics.NewCounterVec(&metrics.CounterOpts{Name: describe(name, "counter", help, labels), Help: help}, labels)
+	legacyregistry.MustRegister(vec)
+	return vec
+}
+
+func histogram(name, help string, buckets []float64, labels ...string) *metrics.HistogramVec {
+	opts := &metrics.HistogramOpts{Name: describe(name, "histogram", help, labels), Help: help, Buckets: buckets}
+	vec := metrics.NewHistogramVec(opts, labels)
+	legacyregistry.MustRegister(vec)
+	return vec
+}

@@ -1,0 +1,55 @@
+package providers
+
+import "context"
+
+// Cloud is one cluster's view of a cloud. It is safe for concurrent use.
+//
+// A backend owns paging, batching, pacing under the cloud's rate limits and
+// retries. A call may queue for as long as its context allows, but every
+// request that it sends has a deadline. A backend caches neither routes nor
+// VMs: callers rely on an answer having been read after they asked.
+//
+// A write that returns nil was acknowledged and nothing more. A write that
+// returns an error may still have taken effect.
+type Cloud interface {
+	// Traits says what this cloud can do. It makes no call.
+	Traits() Traits
+
+	// Identify names the VM of a Node, and makes no call. It returns
+	// ErrForeign for another provider's Node, and ErrNotFound when the Node
+	// cannot be identified until it has a provider ID.
+	Identify(nodeName, providerID string) (VMID, error)
+
+	// ListRoutes returns every route, the cluster's or not, in every route
+	// table of the cluster. A partial read, or one without a table, is an error.
+	ListRoutes(ctx context.Context) (RouteList, error)
+
+	// ListVMs answers for each ID in as few calls as it can. ErrNotFound means
+	// only that a list did not show the VM.
+	ListVMs(ctx context.Context, ids []VMID) map[VMID]Answer
+
+	// GetVMs answers for each ID by asking for it by that ID. ErrNotFound means
+	// that the cloud said that this very VM does not exist.
+	GetVMs(ctx context.Context, ids []VMID) map[VMID]Answer
+
+	// FindVMs answers for each name of a Node that has no provider ID yet, in
+	// as few calls as it can. It never finds a terminated VM.
+	FindVMs(ctx context.Context, nodeNames []string) map[string]Answer
+
+	// CreateRoute adds a route and never disturbs another. Repeating it adds no
+	// second route. ErrConflict means that the route, or one in its place,
+	// already exists; only a read tells which.
+	CreateRoute(ctx context.Context, route RouteSpec) error
+
+	// ReplaceRoute re-points an existing route in one step. It returns
+	// ErrUnsupported, having changed nothing, when it cannot or may not, and
+	// ErrNotFound when there is no route to replace.
+	ReplaceRoute(ctx context.Context, old Route, route RouteSpec) error
+
+	// DeleteRoute removes a route from ListRoutes. One that is gone is no error.
+	DeleteRoute(ctx context.Context, route Route) error
+
+	// EnableForwarding lets the VM send and receive for addresses that are not
+	// its own. It returns ErrUnsupported unless Traits has EnablesForwarding.
+	EnableForwarding(ctx context.Context, vm VM) error
+}

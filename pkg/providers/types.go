@@ -1,0 +1,147 @@
+package providers
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// Traits are the facts about a cloud that change what the controllers plan.
+type Traits struct {
+	// Multipath is set when one table can hold several routes to one destination.
+	Multipath bool
+	// EnablesForwarding is set when EnableForwarding works.
+	EnablesForwarding bool
+	// ForwardingRemedy tells an operator how to turn forwarding on by hand.
+	ForwardingRemedy string
+}
+
+// VMID names a VM. Every spelling of one VM's provider ID gives the same VMID.
+type VMID string
+
+// TableID names a route table.
+type TableID string
+
+// Hop is where a route delivers its packets, such as a network interface, a
+// gateway or an address. It is compared for equality and shown to operators.
+type Hop string
+
+// State is a VM's power state, in the order in which one boot passes through them.
+type State int
+
+const (
+	// StateStarting is a VM that does not run yet.
+	StateStarting State = iota
+	// StateRunning is a VM that runs.
+	StateRunning
+	// StateStopped is a VM that is down or going down, and may run again.
+	StateStopped
+	// StateTerminated is a VM that can never run again.
+	StateTerminated
+)
+
+func (s State) String() string {
+	switch s {
+	case StateStarting:
+		return "starting"
+	case StateRunning:
+		return "running"
+	case StateStopped:
+		return "stopped"
+	case StateTerminated:
+		return "terminated"
+	}
+	return "unknown"
+}
+
+// VM is a virtual machine as one read showed it.
+type VM struct {
+	ID VMID
+	// ProviderID is spelled as the vendor's manager would write it on a Node.
+	ProviderID string
+	State      State
+	// Started is when the VM was last created or started, which tells a stale
+	// answer from a new boot. It is zero if the cloud does not say.
+	Started time.Time
+	// Forwarding is set when Hops accept packets for addresses not their own.
+	Forwarding bool
+	// Hops are the next hops at which a pod route reaches this VM.
+	Hops []Hop
+	// NativeRanges reach the VM without a route.
+	NativeRanges []netip.Prefix
+	// Tagged is set when the cloud marks the VM as this cluster's.
+	Tagged bool
+	// Unroutable says why no route of the cluster can lead to this VM, such as
+	// its being in another network. It is empty for an ordinary VM.
+	Unroutable string
+
+	Addresses    []v1.NodeAddress
+	Zone         string
+	Region       string
+	InstanceType string
+	// Labels are further labels that the vendor's manager sets on a new Node.
+	Labels map[string]string
+}
+
+// Answer is the outcome of looking up one VM. VM is set when Err is nil.
+type Answer struct {
+	VM  VM
+	Err error
+}
+
+// Owner is a backend's judgement of whose a route is. The controllers also
+// require its destination to lie wholly inside a cluster range.
+type Owner int
+
+const (
+	// OwnerOther is a route that is not the cluster's.
+	OwnerOther Owner = iota
+	// OwnerCluster is a route that is the cluster's.
+	OwnerCluster
+	// OwnerOfTarget is the cluster's if its target is a Node's VM or is Tagged.
+	OwnerOfTarget
+)
+
+// Route is a route as one read showed it.
+type Route struct {
+	Table TableID
+	// Name is empty on a cloud whose routes have none.
+	Name        string
+	Destination netip.Prefix
+	Hop         Hop
+	// Target is empty unless the route names a VM.
+	Target VMID
+	// Working is set when the cloud would send packets along the route.
+	Working bool
+	// Restricted is set when only some senders use the route.
+	Restricted bool
+	// Rank orders routes to one destination; the lowest wins. Routes made by
+	// CreateRoute have rank 0.
+	Rank  int
+	Owner Owner
+}
+
+// LeadsTo reports whether the route points at the VM, working or not.
+func (r Route) LeadsTo(vm VM) bool {
+	return slices.Contains(vm.Hops, r.Hop)
+}
+
+// RouteList is one complete read of the cluster's route tables.
+type RouteList struct {
+	Tables []TableID
+	Routes []Route
+}
+
+// RouteSpec is a route to write.
+type RouteSpec struct {
+	Table       TableID
+	Destination netip.Prefix
+	// Target is the VM as a read returned it.
+	Target VM
+	// NodeUID names the route on a cloud whose routes have names.
+	NodeUID string
+	// Secondary is set for every range of a Node but its first.
+	Secondary bool
+}
