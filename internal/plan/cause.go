@@ -1,0 +1,94 @@
+package plan
+
+import (
+	"errors"
+
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+// Cause is why a node is not confirmed. It is the reason in the Node's
+// NetworkUnavailable condition, so Nodes store it: add values, never rename one.
+type Cause string
+
+// The causes.
+const (
+	CausePending          Cause = "RoutePending"
+	CauseNoPodRange       Cause = "NoPodRange"
+	CauseNoProviderID     Cause = "NoProviderID"
+	CauseBadProviderID    Cause = "BadProviderID"
+	CauseCloudUnreadable  Cause = "CloudReadFailed"
+	CauseVMNotFound       Cause = "VMNotFound"
+	CauseVMStarting       Cause = "VMStarting"
+	CauseVMStopped        Cause = "VMStopped"
+	CauseVMTerminated     Cause = "VMTerminated"
+	CauseVMUnroutable     Cause = "VMUnroutable"
+	CauseForwardingOff    Cause = "ForwardingOff"
+	CauseOutsideCluster   Cause = "RangeOutsideCluster"
+	CauseDuplicateRange   Cause = "RangeClaimedTwice"
+	CauseForeignRoute     Cause = "ForeignRoute"
+	CauseRouteInUse       Cause = "RouteInUse"
+	CauseRouteInactive    Cause = "RouteInactive"
+	CauseQuota            Cause = "RouteQuotaExceeded"
+	CauseDenied           Cause = "PermissionDenied"
+	CauseThrottled        Cause = "CloudThrottled"
+	CauseCloudWriteFailed Cause = "CloudWriteFailed"
+)
+
+// Remedies says, for every cause, what an operator can do about it.
+var Remedies = map[Cause]string{
+	CausePending:          "A running manager writes the route and reads it back. If this lasts, check that one is leading.",
+	CauseNoPodRange:       "Run kube-controller-manager with --allocate-node-cidrs, and check that its --cluster-cidr has room.",
+	CauseNoProviderID:     "Name the Node as the cloud names its VM, or start the kubelet with --provider-id.",
+	CauseBadProviderID:    "Correct the kubelet's --provider-id, then delete the Node and restart the kubelet.",
+	CauseCloudUnreadable:  "Check the credentials and the cloud's status; the check command tests each read.",
+	CauseVMNotFound:       "If the VM exists, check that the credentials, region and project are the cluster's.",
+	CauseVMStarting:       "Wait for the VM to run.",
+	CauseVMStopped:        "Start the VM, or delete it.",
+	CauseVMTerminated:     "Nothing: the Node is deleted once it turns unready.",
+	CauseVMUnroutable:     "Create the VM in the cluster's network, or exempt the Node with the label " + IgnoreLabel + ".",
+	CauseForwardingOff:    "Turn IP forwarding on for the VM.",
+	CauseOutsideCluster:   "Give routegate the same --cluster-cidr as the allocator of pod ranges.",
+	CauseDuplicateRange:   "Delete one of the two Nodes and restart its kubelet, so that it gets a new range.",
+	CauseForeignRoute:     "Delete or move that route; routegate never changes a route that is not the cluster's.",
+	CauseRouteInUse:       "If the kubeconfig is this cluster's and that VM has left it, stop the VM or delete the route.",
+	CauseRouteInactive:    "Look at the route's state in the cloud; routegate writes it again if it stays inactive.",
+	CauseQuota:            "Raise the route quota or remove routes; routegate resumes by itself.",
+	CauseDenied:           "Grant the permission or renew the credentials; routegate resumes by itself.",
+	CauseThrottled:        "Wait, or find what else uses the account's API allowance.",
+	CauseCloudWriteFailed: "See the cloud's message; routegate keeps trying.",
+}
+
+// IsOurs reports whether a condition with this reason was written by routegate.
+func (c Cause) IsOurs() bool {
+	_, ok := Remedies[c]
+	return ok
+}
+
+// IsWriteFailure reports whether the cause is an error from a write.
+func (c Cause) IsWriteFailure() bool {
+	return c == CauseQuota || c == CauseDenied || c == CauseThrottled || c == CauseCloudWriteFailed
+}
+
+// Problem is a cause with its particulars. The zero Problem is none.
+type Problem struct {
+	Cause   Cause
+	Message string
+}
+
+// Pending is the problem of a node for which nothing has gone wrong. Its message
+// is fixed, so that an ordinary join writes the condition once.
+var Pending = Problem{CausePending, "Waiting for the cloud to confirm a working route to this node's pod ranges."}
+
+// WriteFailure turns the error of a write into the node's problem.
+func WriteFailure(write Write, err error) Problem {
+	cause := CauseCloudWriteFailed
+	switch {
+	case errors.Is(err, providers.ErrQuota):
+		cause = CauseQuota
+	case errors.Is(err, providers.ErrDenied):
+		cause = CauseDenied
+	case errors.Is(err, providers.ErrThrottled):
+		cause = CauseThrottled
+	}
+	return Problem{cause, "Could not " + write.String() + ": " + err.Error()}
+}

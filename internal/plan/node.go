@@ -1,0 +1,155 @@
+package plan
+
+import (
+	"errors"
+	"net/netip"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+// IgnoreLabel exempts a Node, with any value but "false".
+const IgnoreLabel = "routegate.io/ignore"
+
+// Exemption is why routegate leaves a Node alone. It is empty for a managed Node.
+type Exemption string
+
+// The exemptions.
+const (
+	ExemptForeign      Exemption = "it belongs to another provider"
+	ExemptNoProviderID Exemption = "it was initialised without a provider ID"
+	ExemptSelector     Exemption = "it is outside --node-selector"
+	ExemptLabel        Exemption = "it has the label " + IgnoreLabel
+)
+
+// Identify is providers.Cloud's method of that name.
+type Identify func(nodeName, providerID string) (providers.VMID, error)
+
+// Node is all that decisions use of a Kubernetes Node. A heartbeat changes none of it.
+type Node struct {
+	Name    string
+	UID     types.UID
+	Created time.Time
+	Ranges  []netip.Prefix
+	// VM is empty while the provider ID is missing or malformed.
+	VM providers.VMID
+	// BadProviderID says what is wrong with a malformed provider ID.
+	BadProviderID string
+	Exempt        Exemption
+
+	Uninitialized bool
+	// Tainted is set when the Node has the gate taint.
+	Tainted bool
+	// Mirrored is set when it has the taint that mirrors the condition.
+	Mirrored  bool
+	Condition Condition
+}
+
+// Condition is a Node's NetworkUnavailable condition; the zero value is an absent one.
+type Condition struct {
+	Status v1.ConditionStatus
+	Problem
+}
+
+// ConditionOf returns the Node's NetworkUnavailable condition.
+func ConditionOf(node *v1.Node) Condition {
+	for _, c := range node.Status.Conditions {
+		if c.Type == v1.NodeNetworkUnavailable {
+			return Condition{c.Status, Problem{Cause(c.Reason), c.Message}}
+		}
+	}
+	return Condition{}
+}
+
+// ClosedByUs reports whether the condition is a True that routegate wrote.
+func (c Condition) ClosedByUs() bool {
+	return c.Status == v1.ConditionTrue && c.Cause.IsOurs()
+}
+
+// HasTaint reports whether the Node has a taint with this key.
+func HasTaint(node *v1.Node, key string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key })
+}
+
+// IsReady reports whether the Node's kubelet says that it is Ready.
+func IsReady(node *v1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
+		return c.Type == v1.NodeReady && c.Status == v1.ConditionTrue
+	})
+}
+
+// NodeOf reads a Kubernetes Node.
+func (p Policy) NodeOf(node *v1.Node, identify Identify) Node {
+	n := Node{
+		Name:          node.Name,
+		UID:           node.UID,
+		Created:       node.CreationTimestamp.Time,
+		Ranges:        podRanges(node),
+		Uninitialized: HasTaint(node, cloudproviderapi.TaintExternalCloudProvider),
+		Tainted:       HasTaint(node, p.TaintKey),
+		Mirrored:      HasTaint(node, v1.TaintNodeNetworkUnavailable),
+		Condition:     ConditionOf(node),
+	}
+	id, err := identify(node.Name, node.Spec.ProviderID)
+	switch {
+	case err == nil:
+		n.VM = id
+	case errors.Is(err, providers.ErrForeign):
+		n.Exempt = ExemptForeign
+	case !errors.Is(err, providers.ErrNotFound):
+		n.BadProviderID = err.Error()
+	case !n.Uninitialized:
+		n.Exempt = ExemptNoProviderID
+	}
+	if value, ok := node.Labels[IgnoreLabel]; ok && value != "false" {
+		n.Exempt = ExemptLabel
+	}
+	if n.Exempt == "" && p.NodeSelector != nil && !p.NodeSelector.Matches(labels.Set(node.Labels)) {
+		n.Exempt = ExemptSelector
+	}
+	return n
+}
+
+func podRanges(node *v1.Node) []netip.Prefix {
+	cidrs := node.Spec.PodCIDRs
+	if len(cidrs) == 0 && node.Spec.PodCIDR != "" {
+		cidrs = []string{node.Spec.PodCIDR}
+	}
+	var ranges []netip.Prefix
+	for _, cidr := range cidrs {
+		podRange, err := netip.ParsePrefix(cidr)
+		if err != nil {
+			// Routing only the other range would confirm half a node.
+			return nil
+		}
+		ranges = append(ranges, podRange.Masked())
+	}
+	return ranges
+}
+
+// Gated reports whether the Node is waiting to be let into service.
+func (n Node) Gated() bool { return n.Uninitialized || n.Tainted }
+
+// InService reports whether the Node is marked as having a working network.
+func (n Node) InService() bool { return !n.Gated() && n.Condition.Status == v1.ConditionFalse }
+
+// VMKey returns how the Node's VM is looked up.
+func (n Node) VMKey() VMKey {
+	if n.VM != "" {
+		return VMKey{ID: n.VM}
+	}
+	return VMKey{NodeName: n.Name}
+}
+
+// Equal reports whether nothing that decisions use differs.
+func (n Node) Equal(o Node) bool {
+	return n.UID == o.UID && slices.Equal(n.Ranges, o.Ranges) && n.VM == o.VM &&
+		n.BadProviderID == o.BadProviderID && n.Exempt == o.Exempt && n.Uninitialized == o.Uninitialized &&
+		n.Tainted == o.Tainted && n.Mirrored == o.Mirrored && n.Condition == o.Condition
+}

@@ -1,0 +1,116 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+// Hold is why a route of ours is not taken from a running VM.
+type Hold string
+
+// The holds.
+const (
+	HoldBrake    Hold = "the brake is on: too many nodes are affected at once"
+	HoldUnproven Hold = "too few of the cluster's routes lead to these Nodes to prove that they are the cluster's"
+)
+
+// HeldRoute is an orphan that stays for now.
+type HeldRoute struct {
+	Route providers.Route
+	Hold  Hold
+}
+
+// Cleanup is the decision on the routes that no Node claims.
+type Cleanup struct {
+	Deletes []Write
+	Held    []HeldRoute
+	// Lookups are the VMs that must be read before more can be decided.
+	Lookups []VMKey
+	// Braking is set while the brake is on.
+	Braking bool
+}
+
+// Orphans decides on the cluster's routes whose range no Node claims.
+func (w *World) Orphans() Cleanup {
+	census := w.census()
+	cleanup := Cleanup{Braking: census.braking}
+	for _, route := range w.Routes.Routes {
+		if route.Owner == providers.OwnerOther || len(w.Fleet.Claimants(route.Destination)) > 0 {
+			continue
+		}
+		if w.needsTarget(route) {
+			target := w.target(route)
+			if target.Began.IsZero() {
+				cleanup.Lookups = append(cleanup.Lookups, VMKey{ID: route.Target})
+			}
+			if !target.Found() && !target.Missing() {
+				continue
+			}
+		}
+		if !w.Owns(route) || w.Busy[route.Destination] || w.mayBeOutdated(route) || w.justDeparted(route) {
+			continue
+		}
+		if hold := w.hold(route, census); hold != "" {
+			cleanup.Held = append(cleanup.Held, HeldRoute{route, hold})
+			continue
+		}
+		cleanup.Deletes = append(cleanup.Deletes, Write{Action: Delete, Old: route, Reason: "no Node has this range"})
+	}
+	return cleanup
+}
+
+// justDeparted gives a mass deletion of Nodes time to show its size before the
+// first running VM loses its route.
+func (w *World) justDeparted(route providers.Route) bool {
+	return w.Carries(route) && w.Now.Before(w.Departed[route.Target].Add(w.Policy.Period))
+}
+
+// census weighs the Nodes against the routes. A stray is a running VM that has
+// a route of ours and no Node: one is a leftover, but many mean that the list
+// of Nodes is incomplete, or another cluster's.
+type census struct {
+	strays, routedNodes int
+	braking             bool
+}
+
+func (w *World) census() census {
+	strays, routed := map[providers.Hop]bool{}, map[providers.Hop]bool{}
+	for _, route := range w.Routes.Routes {
+		if !w.Owns(route) || !w.Carries(route) {
+			continue
+		}
+		if !w.leadsToClaimant(route) {
+			if !w.Fleet.HasVM(route.Target) {
+				strays[route.Hop] = true
+			}
+		} else if w.Ledger[SlotOf(route)].changed.IsZero() {
+			// A route that we have just made for a Node proves nothing about that Node.
+			routed[route.Hop] = true
+		}
+	}
+	return census{
+		strays:      len(strays),
+		routedNodes: len(routed),
+		braking:     w.Policy.Brakes(len(strays)+w.Unrouted, len(strays)+w.Fleet.Managed()),
+	}
+}
+
+func (w *World) leadsToClaimant(route providers.Route) bool {
+	return slices.ContainsFunc(w.Fleet.Claimants(route.Destination), func(node *Node) bool {
+		return w.leadsToNode(route, node)
+	})
+}
+
+func (w *World) hold(route providers.Route, census census) Hold {
+	_, departed := w.Departed[route.Target]
+	switch {
+	case !w.Carries(route):
+		return ""
+	case census.braking:
+		return HoldBrake
+	case departed || w.Fleet.HasVM(route.Target) || census.routedNodes >= census.strays:
+		return ""
+	}
+	return HoldUnproven
+}

@@ -1,0 +1,70 @@
+package plan
+
+import (
+	"fmt"
+
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+// Action is a kind of write to the cloud.
+type Action string
+
+// The actions.
+const (
+	Create  Action = "create"
+	Replace Action = "replace"
+	Delete  Action = "delete"
+	Forward Action = "forward"
+)
+
+// Write is one change to the cloud.
+type Write struct {
+	Action Action
+	// Route is what Create and Replace write. Forward uses only its Target.
+	Route providers.RouteSpec
+	// Old is what Replace and Delete take away.
+	Old providers.Route
+	// NoDelete marks a Replace that rests on a read which may predate our own
+	// write. A cloud that cannot replace in one step gets a Create instead.
+	NoDelete bool
+	Reason   string
+}
+
+// TakesAway reports whether the write removes or re-points a route.
+func (w Write) TakesAway() bool { return w.Action == Replace || w.Action == Delete }
+
+// Slot returns where a route write lands.
+func (w Write) Slot() Slot {
+	if w.Action == Delete {
+		return SlotOf(w.Old)
+	}
+	return Slot{w.Route.Table, w.Route.Destination}
+}
+
+func (w Write) String() string {
+	if w.Action == Forward {
+		return fmt.Sprintf("turn on forwarding for VM %s", w.Route.Target.ID)
+	}
+	slot := w.Slot()
+	return fmt.Sprintf("%s the route for %s in %s", w.Action, slot.Range, slot.Table)
+}
+
+// Describe names a route for an operator.
+func Describe(route providers.Route) string {
+	name := ""
+	if route.Name != "" {
+		name = " " + route.Name
+	}
+	return fmt.Sprintf("route%s for %s to %s in %s", name, route.Destination, NextHop(route), route.Table)
+}
+
+// NextHop names where a route leads: its VM if it has one.
+func NextHop(route providers.Route) string {
+	if route.Target != "" {
+		return string(route.Target)
+	}
+	if route.Hop != "" {
+		return string(route.Hop)
+	}
+	return "nowhere"
+}
