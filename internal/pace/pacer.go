@@ -1,0 +1,105 @@
+package pace
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	// A throttled call cuts the rate to this share, down to a floor.
+	slowdown     = 0.7
+	slowestShare = 1.0 / 16
+	// Calls that were in flight together are refused together, and count once.
+	slowdownInterval = time.Second
+	// Each second without throttling wins back this share of the full rate.
+	recoveryPerSecond = 0.02
+)
+
+// Pacer is a token bucket that mirrors one of a cloud's. The cloud's bucket is
+// shared by the whole account, so the Pacer slows down when a call is throttled
+// all the same, and speeds up again while none is. Callers go in arrival order.
+type Pacer struct {
+	full float64
+	// Only the holder of turn waits on the limiter. A reservation fixes its
+	// time, so a whole backlog of them would ignore a change of rate.
+	turn chan struct{}
+
+	mu       sync.Mutex
+	limiter  *rate.Limiter
+	slowedTo float64
+	slowedAt time.Time
+}
+
+// New returns a Pacer that lets burst calls go at once, and then perSecond.
+func New(perSecond float64, burst int) *Pacer {
+	return &Pacer{
+		full:     perSecond,
+		turn:     make(chan struct{}, 1),
+		limiter:  rate.NewLimiter(rate.Limit(perSecond), burst),
+		slowedTo: perSecond,
+	}
+}
+
+// Wait blocks until a request may be sent. It fails, with the context's error,
+// when ctx ends or starts to drain (see [WithDrain]) while it has to queue.
+func (p *Pacer) Wait(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	queueing, cancel := Queueing(ctx)
+	defer cancel()
+	select {
+	case p.turn <- struct{}{}:
+	default:
+		select {
+		case p.turn <- struct{}{}:
+		case <-queueing.Done():
+			return queueing.Err()
+		}
+	}
+	defer func() { <-p.turn }()
+
+	reservation := p.reserve()
+	delay := reservation.Delay()
+	if delay == 0 {
+		return nil
+	}
+	select {
+	case <-time.After(delay):
+		return nil
+	case <-queueing.Done():
+		reservation.Cancel()
+		return queueing.Err()
+	}
+}
+
+// Throttled reports that the cloud refused a request for coming too fast.
+func (p *Pacer) Throttled() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	if now.Sub(p.slowedAt) >= slowdownInterval {
+		p.slowedTo = max(p.rateAt(now)*slowdown, p.full*slowestShare)
+		p.slowedAt = now
+		p.limiter.SetLimitAt(now, rate.Limit(p.slowedTo))
+	}
+	// The cloud's bucket is empty, whatever ours held.
+	if spare := int(p.limiter.TokensAt(now)); spare > 0 {
+		p.limiter.AllowN(now, spare)
+	}
+}
+
+func (p *Pacer) reserve() *rate.Reservation {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	p.limiter.SetLimitAt(now, rate.Limit(p.rateAt(now)))
+	return p.limiter.ReserveN(now, 1)
+}
+
+func (p *Pacer) rateAt(now time.Time) float64 {
+	return min(p.full, p.slowedTo+p.full*recoveryPerSecond*now.Sub(p.slowedAt).Seconds())
+}
