@@ -1,0 +1,166 @@
+package mockcloud
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+)
+
+// Network is a VPC.
+type Network struct {
+	// ID is the VPC's ID or the network's name.
+	ID string
+	// Project defaults to the layout's.
+	Project string
+	// Ranges are an AWS VPC's CIDR blocks.
+	Ranges  []netip.Prefix
+	Subnets []Subnet
+	// AutoMode marks a GCE network that makes its own subnets.
+	AutoMode bool
+}
+
+// Subnet is a part of a [Network].
+type Subnet struct {
+	ID string
+	// Zone is empty on GCE, where a subnet spans the region.
+	Zone string
+	// Ranges are an IPv4 range, then any IPv6 range and GCE secondary ranges.
+	Ranges []netip.Prefix
+}
+
+// Table is an AWS route table.
+type Table struct {
+	// ID is made up if empty.
+	ID string
+	// Network defaults to the layout's.
+	Network string
+	// Main marks the table of every subnet that no other table lists.
+	Main    bool
+	Subnets []string
+	Tags    map[string]string
+}
+
+// AddNetwork adds a network. On GCE its subnets get their routes.
+func (c *Cloud) AddNetwork(network Network) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	network.Project = cmp.Or(network.Project, c.Layout().Project)
+	c.networks = append(c.networks, network)
+	if c.kind != GCE {
+		return
+	}
+	for _, subnet := range network.Subnets {
+		for _, prefix := range subnet.Ranges {
+			c.seedRoute(Route{
+				Table: network.ID, Name: fmt.Sprintf("default-route-r-%016x", c.nextSerial()),
+				Description: "Default local route to the subnetwork " + prefix.String() + ".",
+				Destination: prefix, Priority: new(0), Origin: Local,
+			})
+		}
+	}
+}
+
+// AddTable adds an AWS route table with its local routes, and returns its ID.
+// The subnets that it lists leave their former tables.
+func (c *Cloud) AddTable(table Table) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.kind != AWS {
+		panic("mockcloud: only AWS has route tables")
+	}
+	table.ID = cmp.Or(table.ID, fmt.Sprintf("rtb-1%016x", c.nextSerial()))
+	table.Network = cmp.Or(table.Network, c.Layout().Network)
+	for _, prefix := range c.mustNetwork(table.Network).Ranges {
+		c.seedRoute(Route{Table: table.ID, Destination: prefix, Gateway: "local", Origin: Local})
+	}
+	c.putTable(table)
+	return table.ID
+}
+
+// UpdateTable changes a table's tags or subnets.
+func (c *Cloud) UpdateTable(id string, change func(*Table)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	table, ok := c.present().table(id)
+	if !ok {
+		panic("mockcloud: no route table " + id)
+	}
+	table.Subnets, table.Tags = slices.Clone(table.Subnets), maps.Clone(table.Tags)
+	change(&table)
+	c.putTable(table)
+}
+
+// RemoveTable deletes a table and its routes.
+func (c *Cloud) RemoveTable(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.tick()
+	c.tables.set(now, slices.DeleteFunc(slices.Clone(c.tables.at(now)), func(t Table) bool { return t.ID == id }))
+	c.removeRoutes(func(r Route) bool { return r.Table == id })
+}
+
+func (c *Cloud) putTable(table Table) {
+	table.Subnets, table.Tags = slices.Clone(table.Subnets), maps.Clone(table.Tags)
+	now := c.tick()
+	tables := []Table{table}
+	for _, other := range c.tables.at(now) {
+		if other.ID != table.ID {
+			other.Subnets = slices.DeleteFunc(slices.Clone(other.Subnets), func(s string) bool {
+				return slices.Contains(table.Subnets, s)
+			})
+			tables = append(tables, other)
+		}
+	}
+	slices.SortFunc(tables, func(a, b Table) int { return cmp.Compare(a.ID, b.ID) })
+	c.tables.set(now, tables)
+}
+
+func (v view) table(id string) (Table, bool) {
+	return first(v.tables.at(v.moment), func(t Table) bool { return t.ID == id })
+}
+
+func (m *model) network(id string) (Network, bool) {
+	return first(m.networks, func(n Network) bool { return n.ID == id })
+}
+
+func (m *model) mustNetwork(id string) Network {
+	network, ok := m.network(id)
+	if !ok {
+		panic("mockcloud: no network " + id)
+	}
+	return network
+}
+
+// nextAddress hands out the addresses of a subnet's range. Each IPv6 address
+// starts a /96 of its own, as on GCE.
+func (m *model) nextAddress(within netip.Prefix) netip.Addr {
+	last, ok := m.lastIP[within]
+	if !ok {
+		last = within.Addr()
+		if last.Is4() {
+			last = last.Next().Next().Next() // Both clouds reserve the first few.
+		}
+	}
+	next := last.Next()
+	if last.Is6() {
+		bytes := last.As16()
+		if bytes[11]++; bytes[11] == 0 {
+			bytes[10]++
+		}
+		next = netip.AddrFrom16(bytes)
+	}
+	if !within.Contains(next) {
+		panic("mockcloud: subnet " + within.String() + " is full")
+	}
+	m.lastIP[within] = next
+	return next
+}
+
+func first[T any](items []T, accept func(T) bool) (item T, found bool) {
+	if i := slices.IndexFunc(items, accept); i >= 0 {
+		return items[i], true
+	}
+	return item, false
+}
