@@ -1,0 +1,155 @@
+package gce
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/routegate/routegate/internal/metrics"
+	"github.com/routegate/routegate/internal/pace"
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+const (
+	// GCE allows 500 global operations of a type at once by default. These leave
+	// room for others, and are separate so that clean-up never holds up a new node.
+	maxInserts = 400
+	maxDeletes = 100
+
+	maxAttempts = 3
+	firstRetry  = 100 * time.Millisecond
+)
+
+// method is one method of the Compute API.
+type method struct {
+	name       string
+	permission string
+	// writes is set if a request that got no answer may have changed something.
+	writes bool
+}
+
+var (
+	routesInsert   = method{name: "routes.insert", permission: "compute.routes.create", writes: true}
+	routesDelete   = method{name: "routes.delete", permission: "compute.routes.delete", writes: true}
+	routesGet      = method{name: "routes.get", permission: "compute.routes.get"}
+	routesList     = method{name: "routes.list", permission: "compute.routes.list"}
+	operationsWait = method{name: "globalOperations.wait", permission: "compute.globalOperations.get"}
+	operationsGet  = method{name: "globalOperations.get", permission: "compute.globalOperations.get"}
+	instancesGet   = method{name: "instances.get", permission: "compute.instances.get"}
+	instancesList  = method{name: "instances.aggregatedList", permission: "compute.instances.list"}
+	networksGet    = method{name: "networks.get", permission: "compute.networks.get"}
+	projectsGet    = method{name: "projects.get", permission: "compute.projects.get"}
+)
+
+// request describes one call to the API.
+type request struct {
+	method method
+	// subject is the end of the path of the one resource whose absence is ErrNotFound.
+	subject string
+}
+
+// deadlines bound each request, and each write as a whole.
+type deadlines struct{ request, wait, operation time.Duration }
+
+// The cloud holds a wait for up to 2 minutes.
+var defaultDeadlines = deadlines{request: 30 * time.Second, wait: 130 * time.Second, operation: 3 * time.Minute}
+
+// api sends requests to Compute Engine: paced, bounded in time, and counted.
+type api struct {
+	endpoint  string
+	transport http.RoundTripper
+	tokens    *tokenCache
+	deadlines deadlines
+
+	reads, waits, inserts, deletes *pace.Pacer
+	inserting, deleting            *semaphore.Weighted
+}
+
+func newAPI(endpoint string, transport http.RoundTripper, tokens *tokenCache) *api {
+	// Rate quotas differ between projects, so these are ceilings that a burst of
+	// joins stays under. Each pacer slows down when the cloud throttles it.
+	return &api{
+		endpoint:  endpoint,
+		transport: transport,
+		tokens:    tokens,
+		deadlines: defaultDeadlines,
+		reads:     pace.New(200, maxInserts),
+		waits:     pace.New(250, 2*(maxInserts+maxDeletes)),
+		inserts:   pace.New(200, maxInserts),
+		deletes:   pace.New(50, maxDeletes),
+		inserting: semaphore.NewWeighted(maxInserts),
+		deleting:  semaphore.NewWeighted(maxDeletes),
+	}
+}
+
+// send makes a call, and repeats it briefly while that is safe and may help.
+// Longer waits are left to the controllers, which can tell the operator why.
+func (a *api) send(ctx context.Context, req request, call func(context.Context) error) error {
+	pacer, timeout := a.limitsFor(req.method)
+	for attempt, pause := 1, firstRetry; ; attempt, pause = attempt+1, 3*pause {
+		if err := pacer.Wait(ctx); err != nil {
+			return classify(req, err)
+		}
+		err := observe(ctx, req, timeout, call)
+		if errors.Is(err, providers.ErrThrottled) {
+			pacer.Throttled()
+			if pacer == a.inserts {
+				a.deletes.Throttled() // They draw on one quota, and new nodes go first.
+			}
+		}
+		if attempt == maxAttempts || !worthRepeating(req.method, err) || !sleep(ctx, pause) {
+			return err
+		}
+	}
+}
+
+func (a *api) limitsFor(m method) (*pace.Pacer, time.Duration) {
+	switch m {
+	case routesInsert:
+		return a.inserts, a.deadlines.request
+	case routesDelete:
+		return a.deletes, a.deadlines.request
+	case operationsWait:
+		return a.waits, a.deadlines.wait
+	}
+	return a.reads, a.deadlines.request
+}
+
+func observe(ctx context.Context, req request, timeout time.Duration, call func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	start := time.Now()
+	err := classify(req, call(ctx))
+	metrics.ObserveCloudCall(req.method.name, time.Since(start), err)
+	return err
+}
+
+func worthRepeating(m method, err error) bool {
+	if r, refused := refusalIn(err); refused {
+		if r.final {
+			return false
+		}
+		if r.status == http.StatusUnauthorized {
+			return true // The next attempt gets a new token.
+		}
+	}
+	if errors.Is(err, providers.ErrThrottled) {
+		return true
+	}
+	return !m.writes && errors.Is(err, providers.ErrTransient) && !errors.Is(err, context.DeadlineExceeded)
+}
+
+// sleep reports false if ctx ended, or began to drain, first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	ctx, cancel := pace.Queueing(ctx)
+	defer cancel()
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,94 @@
+package gce
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+const scheme = "gce://"
+
+var (
+	// legalName is the rule for the names of VMs, zones, networks and routes.
+	legalName = regexp.MustCompile(`^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$`)
+	// legalProject admits IDs, domain-scoped IDs (example.com:web) and numbers.
+	legalProject  = regexp.MustCompile(`^([a-z0-9][-a-z0-9.]{0,252}:)?[a-z0-9][-a-z0-9]{0,62}$`)
+	projectNumber = regexp.MustCompile(`^[0-9]+$`)
+)
+
+// instanceRef locates a VM. A replacement under the same name has the same ref.
+type instanceRef struct{ project, zone, name string }
+
+func (r instanceRef) id() providers.VMID {
+	return providers.VMID(r.project + "/" + r.zone + "/" + r.name)
+}
+
+func (r instanceRef) path() string {
+	return "projects/" + r.project + "/zones/" + r.zone + "/instances/" + r.name
+}
+
+func (r instanceRef) legal() bool {
+	return legalProject.MatchString(r.project) && legalName.MatchString(r.zone) && legalName.MatchString(r.name)
+}
+
+// splitID is the inverse of instanceRef.id. Its result may not be legal.
+func splitID(id providers.VMID) instanceRef {
+	project, rest, _ := strings.Cut(string(id), "/")
+	zone, name, _ := strings.Cut(rest, "/")
+	return instanceRef{project, zone, name}
+}
+
+// instanceAt reads a full or partial link to a VM.
+func instanceAt(link string) instanceRef {
+	return instanceRef{segmentAfter(link, "projects/"), segmentAfter(link, "/zones/"), lastSegment(link)}
+}
+
+// networkRef locates a VPC network, which is GCE's one route table.
+type networkRef struct{ project, name string }
+
+func (n networkRef) path() string { return "projects/" + n.project + "/global/networks/" + n.name }
+
+func (n networkRef) table() providers.TableID { return providers.TableID(n.project + "/" + n.name) }
+
+// isAt reports whether a full or partial link leads to this network.
+func (n networkRef) isAt(link string) bool {
+	return lastSegment(link) == n.name && segmentAfter(link, "projects/") == n.project
+}
+
+func lastSegment(link string) string { return link[strings.LastIndexByte(link, '/')+1:] }
+
+func segmentAfter(link, marker string) string {
+	_, rest, _ := strings.Cut(link, marker)
+	segment, _, _ := strings.Cut(rest, "/")
+	return segment
+}
+
+func regionOf(zone string) string { return zone[:max(0, strings.LastIndexByte(zone, '-'))] }
+
+// vmName returns the name of a Node's VM: a Node may go by its DNS name.
+func vmName(nodeName string) string {
+	name, _, _ := strings.Cut(nodeName, ".")
+	return name
+}
+
+func (c *cloud) Identify(_, providerID string) (providers.VMID, error) {
+	if providerID == "" {
+		return "", fmt.Errorf("VM %w: the Node has no provider ID", providers.ErrNotFound)
+	}
+	rest, ours := strings.CutPrefix(providerID, scheme)
+	if !ours && strings.Contains(providerID, "://") {
+		return "", fmt.Errorf("%w: provider ID %.100q", providers.ErrForeign, providerID)
+	}
+	ref := splitID(providers.VMID(rest))
+	if !ours || !ref.legal() {
+		return "", fmt.Errorf("provider ID %.200q is malformed: register the Node again as gce://PROJECT/ZONE/NAME", providerID)
+	}
+	// Only a call could tell whose number it is. Like the vendor's manager,
+	// take it for the cluster's project, unless that is known to have another.
+	if projectNumber.MatchString(ref.project) && (c.projectNumber == "" || c.projectNumber == ref.project) {
+		ref.project = c.project
+	}
+	return ref.id(), nil
+}

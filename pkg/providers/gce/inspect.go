@@ -1,0 +1,186 @@
+package gce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+// usualRouteQuota is the reported default of STATIC_ROUTES_PER_NETWORK.
+const usualRouteQuota = 200
+
+// autoModeRange is where an auto-mode network puts the subnets of new regions.
+var autoModeRange = netip.MustParsePrefix("10.128.0.0/9")
+
+var _ providers.Inspector = (*cloud)(nil)
+
+func (c *cloud) Inspect(ctx context.Context, survey providers.Survey) []providers.Finding {
+	network, networkErr := c.getNetwork(ctx)
+	findings := []providers.Finding{c.inspectIdentity(survey), c.inspectNetwork(survey, networkErr)}
+	findings = append(findings, c.inspectPermissions(ctx, survey)...)
+	if len(c.ranges) == 0 {
+		return findings
+	}
+	if len(survey.Routes.Tables) == 0 {
+		for _, check := range []string{"range-overlap", "route-quota", "vendor-takeover"} {
+			findings = append(findings, providers.Finding{Check: check, Status: providers.StatusUnknown, Detail: "the routes could not be read"})
+		}
+		return findings
+	}
+	return append(findings, c.inspectOverlap(survey, network), c.inspectQuota(survey), c.inspectTakeover(survey))
+}
+
+func (c *cloud) inspectIdentity(survey providers.Survey) providers.Finding {
+	f := providers.Finding{
+		Check: "cluster-identity", Status: providers.StatusOK,
+		Detail: fmt.Sprintf("the cluster's routes are named %s<UUID>", c.prefix),
+	}
+	outside := where(survey.Routes.Routes, func(r providers.Route) bool {
+		return len(c.ranges) > 0 && r.Owner == providers.OwnerCluster && !c.inClusterRange(r.Destination)
+	})
+	// Routes to our Nodes under another name mean that the flag is not the one they were made with.
+	misnamed := where(survey.Routes.Routes, func(r providers.Route) bool {
+		return r.Owner != providers.OwnerCluster && c.inClusterRange(r.Destination) && isUUID(r.Name[max(0, len(r.Name)-uuidLength):])
+	})
+	switch {
+	case len(misnamed) > 0:
+		f.Status = providers.StatusWarning
+		f.Detail += fmt.Sprintf(", but %s, inside the cluster range, looks like another cluster's and will never be removed", misnamed[0].Name)
+		f.Remedy = "use the --cluster-name that made the route, or give each cluster its own --cluster-cidr"
+	case len(outside) > 0:
+		f.Status = providers.StatusWarning
+		f.Detail += fmt.Sprintf(", and so is %s, to %s, outside the cluster range", outside[0].Name, outside[0].Destination)
+		f.Remedy = "correct --cluster-cidr; if another cluster uses this name, keep the two ranges disjoint"
+	case len(c.clusterName) >= prefixLimit:
+		f.Status = providers.StatusWarning
+		f.Detail += fmt.Sprintf(", as are those of any cluster whose name has the same first %d bytes", prefixLimit)
+		f.Remedy = fmt.Sprintf("make cluster names in this network differ in their first %d bytes, or keep their --cluster-cidr disjoint", prefixLimit)
+	}
+	return f
+}
+
+func (c *cloud) inspectNetwork(survey providers.Survey, readErr error) providers.Finding {
+	const remedy = "set network-name, and in a Shared VPC network-project-id, to the nodes' network"
+	f := providers.Finding{Check: "route-tables", Status: providers.StatusOK, Detail: "routes go in network " + string(c.network.table())}
+	strays := nodesWhere(survey, func(_ string, vm providers.VM) bool { return vm.Unroutable != "" })
+	switch {
+	case len(strays) > 0:
+		f.Status, f.Remedy = providers.StatusFailed, remedy
+		f.Detail += ", which has no interface of " + some(strays)
+	case readErr == nil || len(survey.Routes.Tables) > 0:
+	case isPassing(readErr) || errors.Is(readErr, providers.ErrDenied):
+		f.Status, f.Detail = providers.StatusUnknown, readErr.Error()
+	default:
+		f.Status, f.Detail, f.Remedy = providers.StatusFailed, readErr.Error(), remedy
+	}
+	return f
+}
+
+// inspectOverlap reads the subnets from their routes, which needs no further
+// permission and includes those of peered networks.
+func (c *cloud) inspectOverlap(survey providers.Survey, network *computepb.Network) providers.Finding {
+	f := providers.Finding{Check: "range-overlap", Status: providers.StatusOK, Detail: "the cluster range overlaps no subnet"}
+	for _, route := range where(survey.Routes.Routes, isImplicit) {
+		// A peer may export its default route, which is no subnet.
+		if route.Destination.Bits() == 0 || !slices.ContainsFunc(c.ranges, route.Destination.Overlaps) {
+			continue
+		}
+		native := nodesWhere(survey, func(_ string, vm providers.VM) bool {
+			return slices.ContainsFunc(vm.NativeRanges, route.Destination.Overlaps)
+		})
+		if len(native) > 0 {
+			f.Detail = fmt.Sprintf("the cluster range overlaps %s, from which VMs have their own ranges; those need no route", route.Destination)
+			continue
+		}
+		// A peer's route may be a static one, which ours would merely shadow.
+		f.Status = providers.StatusWarning
+		if strings.HasPrefix(string(route.Hop), hopSubnet) {
+			f.Status = providers.StatusFailed
+		}
+		f.Detail = fmt.Sprintf("the cluster range overlaps %s (%s), and GCE refuses routes inside a subnet", route.Destination, route.Hop)
+		f.Remedy = "choose a --cluster-cidr outside every subnet of the network and of its peers"
+		return f
+	}
+	if network.GetAutoCreateSubnetworks() && slices.ContainsFunc(c.ranges, autoModeRange.Overlaps) {
+		f.Status = providers.StatusWarning
+		f.Detail = fmt.Sprintf("the cluster range overlaps %s, where this auto-mode network adds subnets", autoModeRange)
+		f.Remedy = "switch the network to custom mode, or choose another --cluster-cidr"
+	}
+	return f
+}
+
+// isImplicit reports whether GCE made the route, which then counts against no static route quota.
+func isImplicit(r providers.Route) bool {
+	return slices.ContainsFunc([]string{hopSubnet, hopPeering, hopHub}, func(kind string) bool { return strings.HasPrefix(string(r.Hop), kind) })
+}
+
+func (c *cloud) inspectQuota(survey providers.Survey) providers.Finding {
+	used := len(survey.Routes.Routes) - len(where(survey.Routes.Routes, isImplicit))
+	f := providers.Finding{Check: "route-quota", Status: providers.StatusOK}
+	if used > usualRouteQuota {
+		f.Status = providers.StatusUnchecked
+		f.Detail = fmt.Sprintf("%d static routes, so STATIC_ROUTES_PER_NETWORK has been raised; only the Quotas page shows how far", used)
+		return f
+	}
+	f.Detail = fmt.Sprintf("%d static routes: %d more nodes fit if STATIC_ROUTES_PER_NETWORK is the usual %d; only the Quotas page shows the limit",
+		used, (usualRouteQuota-used)/len(c.ranges), usualRouteQuota)
+	if used >= usualRouteQuota*9/10 {
+		f.Status = providers.StatusWarning
+		f.Remedy = "raise STATIC_ROUTES_PER_NETWORK and STATIC_ROUTES_PER_PEERING_GROUP in project " + c.network.project
+	}
+	return f
+}
+
+// inspectTakeover lists what the vendor's manager would get wrong in this cluster.
+func (c *cloud) inspectTakeover(survey providers.Survey) providers.Finding {
+	var problems, remedies []string
+	add := func(applies bool, problem, remedy string) {
+		if applies {
+			problems, remedies = append(problems, problem), append(remedies, remedy)
+		}
+	}
+	renamed := nodesWhere(survey, func(node string, vm providers.VM) bool { return node != splitID(vm.ID).name })
+	distant := nodesWhere(survey, func(_ string, vm providers.VM) bool {
+		return c.zone != "" && (vm.Region != regionOf(c.zone) || !c.multizone && vm.Zone != c.zone)
+	})
+	claimed := where(survey.Routes.Routes, func(r providers.Route) bool {
+		return r.Owner != providers.OwnerCluster && strings.HasPrefix(r.Name, string(c.prefix)) && c.inClusterRange(r.Destination)
+	})
+	add(c.network.project != c.project, "cannot route to VMs in a Shared VPC", "keep routegate for routes")
+	add(len(c.ranges) > 1, "would route only one range of each new node", "go single-stack first")
+	add(len(renamed) > 0, "would keep re-creating the routes of "+some(renamed), "name each Node as its VM is named")
+	add(len(distant) > 0, "would not find "+some(distant), "set multizone = true and keep nodes in one region")
+	add(len(claimed) > 0, "could delete another cluster's routes, whose names start as ours do", "give each cluster its own --cluster-cidr")
+
+	if len(problems) == 0 {
+		return providers.Finding{Check: "vendor-takeover", Status: providers.StatusOK, Detail: "the vendor's manager could take these routes over as they are"}
+	}
+	return providers.Finding{
+		Check: "vendor-takeover", Status: providers.StatusWarning,
+		Detail: "the vendor's manager " + strings.Join(problems, "; "),
+		Remedy: "before swapping back: " + strings.Join(remedies, "; "),
+	}
+}
+
+func nodesWhere(survey providers.Survey, keep func(node string, vm providers.VM) bool) []string {
+	return where(slices.Sorted(maps.Keys(survey.VMs)), func(node string) bool { return keep(node, survey.VMs[node]) })
+}
+
+// some names the first of nodes and counts the rest.
+func some(nodes []string) string {
+	if len(nodes) == 0 {
+		return ""
+	}
+	if len(nodes) == 1 {
+		return "node " + nodes[0]
+	}
+	return fmt.Sprintf("node %s and %d more", nodes[0], len(nodes)-1)
+}

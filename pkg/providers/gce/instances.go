@@ -1,0 +1,127 @@
+package gce
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+// instanceFields is all that toVM reads. A whole instance, with its disks and
+// start-up scripts, is many times larger.
+const instanceFields = "name,zone,status,machineType,canIpForward,creationTimestamp,lastStartTimestamp," +
+	"networkInterfaces(network,networkIP,ipv6Address,internalIpv6PrefixLength,accessConfigs/natIP," +
+	"ipv6AccessConfigs(externalIpv6,externalIpv6PrefixLength),aliasIpRanges/ipCidrRange)"
+
+// nicIPv6Bits is the length of the IPv6 range that a network interface gets.
+const nicIPv6Bits = 96
+
+// toVM translates an instance. The first of the VM's hops, if any, is the instance itself.
+func (c *cloud) toVM(ref instanceRef, instance *computepb.Instance) providers.VM {
+	id := ref.id()
+	vm := providers.VM{
+		ID:           id,
+		ProviderID:   scheme + string(id),
+		State:        stateOf(instance.GetStatus()),
+		Started:      latest(instance.GetCreationTimestamp(), instance.GetLastStartTimestamp()),
+		Forwarding:   instance.GetCanIpForward(),
+		Addresses:    addressesOf(instance, c.ipv6First),
+		Zone:         ref.zone,
+		Region:       regionOf(ref.zone),
+		InstanceType: lastSegment(instance.GetMachineType()),
+	}
+	for _, nic := range instance.GetNetworkInterfaces() {
+		if !c.network.isAt(nic.GetNetwork()) {
+			continue
+		}
+		vm.Hops = append(make([]providers.Hop, 0, 2), providers.Hop(id))
+		if address, err := netip.ParseAddr(nic.GetNetworkIP()); err == nil {
+			vm.Hops = append(vm.Hops, providers.Hop(address.String()))
+		}
+		for _, alias := range nic.GetAliasIpRanges() {
+			if owned, ok := parseRange(alias.GetIpCidrRange()); ok {
+				vm.NativeRanges = append(vm.NativeRanges, owned)
+			}
+		}
+		if owned := ipv6Of(nic); owned.IsValid() {
+			vm.Hops = append(vm.Hops, providers.Hop(owned.Addr().String()))
+			vm.NativeRanges = append(vm.NativeRanges, owned.Masked())
+		}
+		return vm
+	}
+	vm.Unroutable = fmt.Sprintf("VM %s has no interface in network %s: "+
+		"check network-name and network-project-id in the cloud config", id, c.network.table())
+	return vm
+}
+
+// stateOf never says terminated: GCE's TERMINATED is a stopped VM, and one that
+// is being deleted looks the same as one that is being stopped.
+func stateOf(status string) providers.State {
+	switch status {
+	case "RUNNING":
+		return providers.StateRunning
+	case "PENDING_STOP", "STOPPING", "SUSPENDING", "DEPROVISIONING", "TERMINATED", "STOPPED", "SUSPENDED", "REPAIRING":
+		return providers.StateStopped
+	}
+	// A status that we do not know neither confirms a node nor marks it shut down.
+	return providers.StateStarting
+}
+
+func latest(timestamps ...string) (last time.Time) {
+	for _, timestamp := range timestamps {
+		if t, err := time.Parse(time.RFC3339, timestamp); err == nil && t.After(last) {
+			last = t.UTC()
+		}
+	}
+	return last
+}
+
+// ipv6Of returns the interface's IPv6 address, with the length of its range.
+func ipv6Of(nic *computepb.NetworkInterface) netip.Prefix {
+	address, bits := nic.GetIpv6Address(), nic.GetInternalIpv6PrefixLength()
+	if external := nic.GetIpv6AccessConfigs(); address == "" && len(external) > 0 {
+		address, bits = external[0].GetExternalIpv6(), external[0].GetExternalIpv6PrefixLength()
+	}
+	if address == "" {
+		return netip.Prefix{}
+	}
+	parsed, _ := netip.ParseAddr(address) // An invalid address gives an invalid prefix.
+	return netip.PrefixFrom(parsed, int(cmp.Or(bits, nicIPv6Bits)))
+}
+
+// addressesOf lists a VM's addresses in the vendor's order, less its empty entries.
+func addressesOf(instance *computepb.Instance, ipv6First bool) []v1.NodeAddress {
+	var ipv4, ipv6 []v1.NodeAddress
+	for _, nic := range instance.GetNetworkInterfaces() {
+		if address := nic.GetNetworkIP(); address != "" {
+			ipv4 = append(ipv4, v1.NodeAddress{Type: v1.NodeInternalIP, Address: address})
+		}
+		for _, access := range nic.GetAccessConfigs() {
+			if address := access.GetNatIP(); address != "" {
+				ipv4 = append(ipv4, v1.NodeAddress{Type: v1.NodeExternalIP, Address: address})
+			}
+		}
+		if owned := ipv6Of(nic); owned.IsValid() {
+			ipv6 = append(ipv6, v1.NodeAddress{Type: v1.NodeInternalIP, Address: owned.Addr().String()})
+		}
+	}
+	if ipv6First {
+		return slices.Concat(ipv6, ipv4)
+	}
+	return append(ipv4, ipv6...)
+}
+
+// parseRange reads a range, which GCE may spell as a lone address.
+func parseRange(s string) (netip.Prefix, bool) {
+	if prefix, err := netip.ParsePrefix(s); err == nil {
+		return prefix.Masked(), true
+	}
+	address, err := netip.ParseAddr(s)
+	return netip.PrefixFrom(address, address.BitLen()), err == nil
+}

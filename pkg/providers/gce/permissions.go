@@ -1,0 +1,70 @@
+package gce
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+// probeName names nothing. A read of it that says so was permitted.
+const probeName = "routegate-permission-probe"
+
+func (c *cloud) inspectPermissions(ctx context.Context, survey providers.Survey) []providers.Finding {
+	host := c.network.project
+	listed := c.api.listInstances(ctx, c.project, []string{probeName}, func(instanceRef, *computepb.Instance) {})
+	if token, ok := errors.AsType[*tokenError](listed); ok {
+		f := providers.Finding{Check: "credentials", Status: providers.StatusUnknown, Detail: listed.Error()}
+		if errors.Is(token.class(), providers.ErrDenied) {
+			f.Status, f.Remedy = providers.StatusFailed, "set GOOGLE_APPLICATION_CREDENTIALS to a working file, or correct token-url"
+		}
+		return []providers.Finding{f}
+	}
+	findings := []providers.Finding{
+		permissionFinding(instancesList, c.project, listed),
+		permissionFinding(instancesGet, c.project, errorOf(c.api.getInstance(ctx, instanceRef{c.project, c.someZone(survey), probeName}))),
+		permissionFinding(routesList, host, c.api.listRoutes(ctx, networkRef{host, probeName}, func(*computepb.Route) {})),
+		permissionFinding(routesGet, host, errorOf(c.api.getRoute(ctx, host, probeName))),
+		permissionFinding(operationsGet, host, errorOf(c.api.getOperation(ctx, host, probeName))),
+		permissionFinding(networksGet, host, errorOf(c.api.getNetwork(ctx, c.network))),
+	}
+	unchecked := []string{routesInsert.permission, routesDelete.permission, "compute.networks.updatePolicy"}
+	if host == c.project {
+		unchecked = append(unchecked, "compute.instances.use")
+	}
+	for _, permission := range unchecked {
+		findings = append(findings, providers.Finding{
+			Check: "cloud-permission", Status: providers.StatusUnchecked,
+			Detail: fmt.Sprintf("%s on project %s is used only by a write", permission, host),
+		})
+	}
+	return findings
+}
+
+// someZone returns a zone that exists: a missing one would hide the probe's answer.
+func (c *cloud) someZone(survey providers.Survey) string {
+	for _, vm := range survey.VMs {
+		return vm.Zone
+	}
+	return cmp.Or(c.zone, "us-central1-a")
+}
+
+func errorOf[Reply any](_ Reply, err error) error { return err }
+
+func permissionFinding(m method, project string, err error) providers.Finding {
+	f := providers.Finding{Check: "cloud-permission", Status: providers.StatusOK, Detail: m.permission + " on project " + project}
+	switch {
+	case err == nil, errors.Is(err, providers.ErrNotFound):
+		return f
+	case errors.Is(err, providers.ErrDenied):
+		f.Status, f.Remedy = providers.StatusFailed, "grant the role in manifests/iam/gce-role.yaml on project "+project
+	default:
+		f.Status = providers.StatusUnknown
+	}
+	f.Detail += ": " + err.Error()
+	return f
+}

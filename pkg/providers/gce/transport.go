@@ -1,0 +1,74 @@
+package gce
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/googleapis/gax-go/v2"
+	"google.golang.org/api/option"
+)
+
+// newTransport returns the backend's one pool of connections.
+func newTransport() *http.Transport {
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 10 * time.Second,
+		ForceAttemptHTTP2:   true,
+		// Without pings, every request would time out on a dead shared connection.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 10 * time.Second},
+		// Over HTTP/1, each write that is under way holds a connection.
+		MaxIdleConnsPerHost: maxInserts + maxDeletes,
+		IdleConnTimeout:     30 * time.Second,
+	}
+}
+
+// noRetry turns the SDK's retries off: they would be neither paced nor counted.
+var noRetry = gax.WithRetry(func() gax.Retryer { return nil })
+
+// exchange carries one request of an SDK client. It exists because the SDK
+// sends lists without their context, where nothing could end them.
+type exchange struct {
+	ctx    context.Context
+	api    *api
+	fields string
+}
+
+func (e exchange) RoundTrip(req *http.Request) (*http.Response, error) {
+	token, reject, err := e.api.tokens.get(e.ctx)
+	if err != nil {
+		if req.Body != nil {
+			_ = req.Body.Close()
+		}
+		return nil, err
+	}
+	req = req.Clone(e.ctx)
+	req.Header.Set("Authorization", "Bearer "+token.Value)
+	// Google compresses replies only for a user agent that mentions gzip.
+	req.Header.Set("User-Agent", "routegate (gzip)")
+	if e.fields != "" {
+		query := req.URL.Query()
+		query.Set("fields", e.fields)
+		query.Set("prettyPrint", "false")
+		req.URL.RawQuery = query.Encode()
+	}
+	resp, err := e.api.transport.RoundTrip(req)
+	if err == nil && resp.StatusCode == http.StatusUnauthorized {
+		reject()
+	}
+	return resp, err
+}
+
+// clientOptions sets up an SDK client whose requests end with ctx and whose
+// replies hold only fields. Such clients are cheap, and share all connections.
+func (a *api) clientOptions(ctx context.Context, fields string) []option.ClientOption {
+	return []option.ClientOption{
+		option.WithEndpoint(a.endpoint),
+		option.WithHTTPClient(&http.Client{Transport: exchange{ctx, a, fields}, CheckRedirect: stayPut}),
+	}
+}
+
+// stayPut keeps the access token from following a redirect.
+func stayPut(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
