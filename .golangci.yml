@@ -1,0 +1,102 @@
+version: "2"
+
+run:
+  build-tags: [helm, promtool, qemu, moto]
+
+linters:
+  default: standard
+  enable:
+    - asasalint
+    - bidichk
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errname
+    - errorlint
+    - exhaustive
+    - fatcontext
+    - gocheckcompilerdirectives
+    - gocognit
+    - gocritic
+    - intrange
+    - loggercheck
+    - makezero
+    - misspell
+    - modernize
+    - nilerr
+    - nilnesserr
+    - nolintlint
+    - nosprintfhostport
+    - reassign
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+  settings:
+    exhaustive:
+      default-signifies-exhaustive: true
+    gocognit:
+      min-complexity: 30
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    # Imports point one way: cmd, app, controllers, plan and gate, pkg/providers.
+    depguard:
+      rules:
+        cloud-sdks:
+          files: ["!**/pkg/providers/aws/**", "!**/pkg/providers/gce/**", "!**/test/**"]
+          deny:
+            - { pkg: github.com/aws, desc: only a backend imports a cloud SDK }
+            - { pkg: cloud.google.com, desc: only a backend imports a cloud SDK }
+            - { pkg: google.golang.org/api, desc: only a backend imports a cloud SDK }
+        backends:
+          files: ["!**/cmd/**", "!**/pkg/providers/aws/**", "!**/pkg/providers/gce/**", "!**/test/**", "!$test"]
+          deny:
+            - { pkg: github.com/routegate/routegate/pkg/providers/aws, desc: only main names a cloud }
+            - { pkg: github.com/routegate/routegate/pkg/providers/gce, desc: only main names a cloud }
+        test-code:
+          files: ["!**/test/**", "!**/providertest/**", "!$test"]
+          deny:
+            - { pkg: github.com/routegate/routegate/test, desc: the product imports no test code }
+        app:
+          files: ["!**/cmd/**", "!**/internal/app/**", "!**/test/**", "!$test"]
+          deny:
+            - { pkg: github.com/routegate/routegate/internal/app, desc: only main imports the app }
+        controllers:
+          files:
+            - "**/pkg/routes/*.go"
+            - "**/pkg/providers/**"
+            - "**/internal/{nodelifecycle,labelrules,inventory,plan,gate}/*.go"
+            - "!$test"
+          deny:
+            - { pkg: github.com/routegate/routegate/pkg/routes, desc: a controller is imported only from above }
+            - { pkg: github.com/routegate/routegate/internal/nodelifecycle, desc: a controller is imported only from above }
+            - { pkg: github.com/routegate/routegate/internal/labelrules, desc: a controller is imported only from above }
+        contract:
+          files: ["**/pkg/providers/**", "!$test"]
+          deny:
+            - { pkg: github.com/routegate/routegate/internal/plan, desc: the contract and the backends know nothing of their callers }
+            - { pkg: github.com/routegate/routegate/internal/gate, desc: the contract and the backends know nothing of their callers }
+            - { pkg: github.com/routegate/routegate/internal/inventory, desc: the contract and the backends know nothing of their callers }
+        pure-plan:
+          files: ["**/internal/plan/*.go", "!$test"]
+          deny:
+            - { pkg: k8s.io/client-go, desc: the plan takes values and returns values }
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - { path: _test\.go, linters: [gocognit, unparam] }
+      - { linters: [revive], text: "^(unused-parameter|context-as-argument)", path: (_test\.go|test/) }
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/routegate/routegate]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

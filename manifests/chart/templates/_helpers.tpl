@@ -1,0 +1,97 @@
+{{- define "routegate.name" -}}
+{{- ternary .Release.Name (printf "%s-routegate" .Release.Name) (contains "routegate" .Release.Name) | trunc 63 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "routegate.selector" -}}
+app.kubernetes.io/name: routegate
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{/* The labels and name of an object in the release's namespace. */}}
+{{- define "routegate.metadata" -}}
+name: {{ include "routegate.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "routegate.selector" . | nindent 2 }}
+{{- end -}}
+
+{{/* Not empty when the vendor's manager keeps running. */}}
+{{- define "routegate.besideVendor" -}}
+{{- if or (ne .Values.mode "full") (eq .Values.loadBalancers "vendor") }}true{{ end -}}
+{{- end -}}
+
+{{/* Not empty when the lease is in the hosting cluster. */}}
+{{- define "routegate.hostedLease" -}}
+{{- if and .Values.hosted.enabled (eq .Values.hosted.lease "hosting") }}true{{ end -}}
+{{- end -}}
+
+{{/* A hosted lease is named after the release: one namespace may serve several clusters. */}}
+{{- define "routegate.leaseName" -}}
+{{- if .Values.leaseName }}{{ .Values.leaseName }}
+{{- else if include "routegate.hostedLease" . }}{{ include "routegate.name" . }}
+{{- else if include "routegate.besideVendor" . }}routegate
+{{- else }}cloud-controller-manager{{ end -}}
+{{- end -}}
+
+{{- define "routegate.leaseNamespace" -}}
+{{- if include "routegate.hostedLease" . }}{{ .Release.Namespace }}{{ else }}kube-system{{ end -}}
+{{- end -}}
+
+{{- define "routegate.port" -}}
+{{- if .Values.port }}{{ int .Values.port }}{{ else if include "routegate.besideVendor" . }}10268{{ else }}10258{{ end -}}
+{{- end -}}
+
+{{- define "routegate.image" -}}
+{{- with .Values.image -}}
+{{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* How many replicas an update or a drain may take at once. */}}
+{{- define "routegate.maxUnavailable" -}}
+{{- $keep := .Values.keepOneRunning -}}
+{{- if eq (toString $keep) "auto" -}}
+  {{- $keep = or .Values.hosted.enabled (gt (include "routegate.eligibleNodes" . | int) 1) -}}
+{{- end -}}
+{{- if $keep }}1{{ else }}100%{{ end -}}
+{{- end -}}
+
+{{/* How many of the cluster's nodes have the labels that the pod requires. */}}
+{{- define "routegate.eligibleNodes" -}}
+{{- $platforms := .Files.Lines "files/platforms.txt" -}}
+{{- $count := 0 -}}
+{{- range (lookup "v1" "Node" "" "").items -}}
+  {{- $labels := .metadata.labels | default dict -}}
+  {{- $fits := has (printf "%s/%s" (get $labels "kubernetes.io/os") (get $labels "kubernetes.io/arch")) $platforms -}}
+  {{- if eq $.Values.placement "control-plane" -}}
+    {{- $fits = and $fits (hasKey $labels "node-role.kubernetes.io/control-plane") -}}
+  {{- end -}}
+  {{- range $key, $value := $.Values.nodeSelector -}}
+    {{- $fits = and $fits (hasKey $labels $key) (eq (get $labels $key) $value) -}}
+  {{- end -}}
+  {{- if $fits }}{{ $count = add1 $count }}{{ end -}}
+{{- end -}}
+{{- $count -}}
+{{- end -}}
+
+{{/* What the schema cannot say with a remedy. */}}
+{{- define "routegate.validate" -}}
+{{- with .Values -}}
+{{- if not .cloud }}{{ fail "cloud is not set: set it to aws or gce" }}{{ end -}}
+{{- if and (eq .mode "full") (not .loadBalancers) -}}
+  {{- fail "routegate makes no load balancers: set loadBalancers=vendor to keep the vendor's manager for them, or loadBalancers=none if the cluster has none" -}}
+{{- end -}}
+{{- if and .configureRoutes (not .clusterCIDR) }}{{ fail "clusterCIDR is not set: set it to the cluster's pod range, such as 10.244.0.0/16" }}{{ end -}}
+{{- if not .image.repository }}{{ fail "image.repository is not set: push an image with `make image IMAGE=<repository>`, and name it here" }}{{ end -}}
+{{- if and .cloudConfig .cloudConfigSecret }}{{ fail "cloudConfig and cloudConfigSecret are both set: keep one" }}{{ end -}}
+{{- if and (include "routegate.besideVendor" $) (not (include "routegate.hostedLease" $)) (eq .leaseName "cloud-controller-manager") -}}
+  {{- fail "leaseName is the vendor's, so only one of the two managers would run: leave it empty" -}}
+{{- end -}}
+{{- if .hosted.enabled -}}
+  {{- if not .hosted.kubeconfigSecret }}{{ fail "hosted.kubeconfigSecret is not set: name the Secret that holds the served cluster's kubeconfig" }}{{ end -}}
+  {{- if not (or .cloudConfig .cloudConfigSecret) }}{{ fail "a hosted manager cannot discover its cluster from instance metadata: set cloudConfig or cloudConfigSecret" }}{{ end -}}
+{{- else if and (eq .placement "prefer-workers") (not .apiServer) -}}
+  {{- fail "a worker has no API server on loopback: set apiServer to the URL that the kubelets use" -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}

@@ -1,0 +1,78 @@
+{{- $name := include "routegate.name" . -}}
+{{- $hosted := .Values.hosted.enabled -}}
+{{- /* A hosting cluster may have a release of one name in many namespaces. */ -}}
+{{- $clusterRole := ternary (printf "%s:%s" .Release.Namespace $name) $name $hosted -}}
+{{- $leaseNamespace := include "routegate.leaseNamespace" . -}}
+{{- $subject := printf "{kind: ServiceAccount, name: %s, namespace: %q}" $name .Release.Namespace -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "routegate.metadata" . | nindent 2 }}
+  {{- with .Values.serviceAccountAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $clusterRole }}
+rules:
+  {{- if not $hosted }}
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch{{ if eq .Values.mode "full" }}, update{{ end }}{{ if ne .Values.mode "routes-only" }}, delete{{ end }}]
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  {{- end }}
+  # To check who asks for /metrics.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $clusterRole }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $clusterRole }}}
+subjects:
+  - {{ $subject }}
+{{- if or (not $hosted) (include "routegate.hostedLease" .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote $leaseNamespace }}
+rules:
+  # RBAC cannot limit a create to one name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ include "routegate.leaseName" . }}]
+    verbs: [get, update]
+  {{- if not $hosted }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [extension-apiserver-authentication]
+    verbs: [get, list, watch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote $leaseNamespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {{ $subject }}
+{{- end }}

@@ -1,0 +1,226 @@
+# Generated from the chart by `make generate`. DO NOT EDIT.
+# routegate on gce, in place of the vendor's manager, with no load balancers.
+# In your copy, set the image, --cluster-name and --cluster-cidr: see docs/install.md.
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: routegate
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: routegate
+    app.kubernetes.io/instance: "routegate"
+spec:
+  maxUnavailable: 100%
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: routegate
+      app.kubernetes.io/instance: "routegate"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: routegate
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: routegate
+    app.kubernetes.io/instance: "routegate"
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: routegate
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: routegate
+    app.kubernetes.io/instance: "routegate"
+data:
+  # The pod's own identity, at an address that needs no kube-proxy.
+  kubeconfig: |
+    apiVersion: v1
+    kind: Config
+    current-context: pod
+    contexts:
+      - name: pod
+        context: {cluster: pod, user: pod}
+    clusters:
+      - name: pod
+        cluster:
+          server: https://127.0.0.1:6443
+          tls-server-name: kubernetes.default.svc
+          certificate-authority: /var/run/secrets/kubernetes.io/serviceaccount/ca.crt
+    users:
+      - name: pod
+        user:
+          tokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: routegate
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  # To check who asks for /metrics.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: routegate
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "routegate"}
+subjects:
+  - {kind: ServiceAccount, name: routegate, namespace: "kube-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: routegate
+  namespace: "kube-system"
+rules:
+  # RBAC cannot limit a create to one name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [cloud-controller-manager]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [extension-apiserver-authentication]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: routegate
+  namespace: "kube-system"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: routegate}
+subjects:
+  - {kind: ServiceAccount, name: routegate, namespace: "kube-system"}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: routegate
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: routegate
+    app.kubernetes.io/instance: "routegate"
+spec:
+  replicas: 2
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      # An extra pod would wait for the old one's host port.
+      maxSurge: 0
+      maxUnavailable: 100%
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: routegate
+      app.kubernetes.io/instance: "routegate"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: routegate
+        app.kubernetes.io/instance: "routegate"
+      annotations:
+        checksum/config: ddad245a48bd7f9c432dcdff90738d84a6ce7f4758b1d1c5bf20fd910fc4cf24
+    spec:
+      serviceAccountName: routegate
+      priorityClassName: system-cluster-critical
+      # The pod network and cluster DNS may be waiting for this pod.
+      hostNetwork: true
+      dnsPolicy: Default
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: kubernetes.io/os, operator: In, values: [linux]}
+                  - {key: kubernetes.io/arch, operator: In, values: [amd64]}
+                  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+              - matchExpressions:
+                  - {key: kubernetes.io/os, operator: In, values: [linux]}
+                  - {key: kubernetes.io/arch, operator: In, values: [arm64]}
+                  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+      tolerations:
+        # Each of these can be on every node until this pod has run.
+        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
+        - {key: routegate.io/route-pending, operator: Exists, effect: NoSchedule}
+        - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        - {key: node.cluster.x-k8s.io/uninitialized, operator: Exists, effect: NoSchedule}
+        - {key: node.cilium.io/agent-not-ready, operator: Exists}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: routegate
+          image: registry.example/routegate:v0.1.0
+          imagePullPolicy: IfNotPresent
+          args:
+            - --cloud-provider=gce
+            - --cluster-name=kubernetes
+            - --cluster-cidr=10.244.0.0/16
+            - --gate=enforce
+            - --gate-taint-key=routegate.io/route-pending
+            - --gate-settle-delay=0s
+            - --kubeconfig=/etc/routegate/kubeconfig
+            - --authentication-kubeconfig=/etc/routegate/kubeconfig
+            - --authorization-kubeconfig=/etc/routegate/kubeconfig
+            - --leader-elect-resource-namespace=kube-system
+            - --leader-elect-resource-name=cloud-controller-manager
+            - --secure-port=10258
+          ports:
+            - name: https
+              containerPort: 10258
+              hostPort: 10258
+          livenessProbe:
+            httpGet:
+              # An uninitialised node may have no address yet, and then nor has the pod.
+              host: 127.0.0.1
+              port: https
+              path: /healthz
+              scheme: HTTPS
+            timeoutSeconds: 5
+            failureThreshold: 8
+          readinessProbe:
+            httpGet:
+              # An uninitialised node may have no address yet, and then nor has the pod.
+              host: 127.0.0.1
+              port: https
+              path: /healthz
+              scheme: HTTPS
+            timeoutSeconds: 5
+          resources:
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/routegate, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: routegate}
