@@ -1,0 +1,227 @@
+package aws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/smithy-go/middleware"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/routegate/routegate/internal/metrics"
+	"github.com/routegate/routegate/internal/pace"
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+// action is an EC2 API action. Each has its own IAM permission and token bucket.
+type action string
+
+const (
+	describeInstances   action = "DescribeInstances"
+	describeRouteTables action = "DescribeRouteTables"
+	describeZones       action = "DescribeAvailabilityZones"
+	describeTopology    action = "DescribeInstanceTopology"
+	createRoute         action = "CreateRoute"
+	replaceRoute        action = "ReplaceRoute"
+	deleteRoute         action = "DeleteRoute"
+	modifyInstance      action = "ModifyInstanceAttribute"
+	modifyInterface     action = "ModifyNetworkInterfaceAttribute"
+)
+
+func (a action) permission() string { return "ec2:" + string(a) }
+
+// buckets are EC2's documented defaults.
+var buckets = map[action]struct{ size, refill float64 }{
+	describeInstances:   {100, 20},
+	describeRouteTables: {100, 20},
+	describeZones:       {100, 20},
+	describeTopology:    {1, 1},
+	createRoute:         {50, 5},
+	replaceRoute:        {50, 5},
+	deleteRoute:         {50, 5},
+	modifyInstance:      {50, 5},
+	modifyInterface:     {100, 5},
+}
+
+const (
+	// Requests do not arrive as evenly as they leave, so some of each bucket is kept back.
+	sizeShare   = 0.9
+	refillShare = 0.99
+
+	requestTimeout = 30 * time.Second
+	maxAttempts    = 3
+	firstBackoff   = 50 * time.Millisecond
+	// A list that goes on for longer is a server that repeats itself.
+	maxPages = 1000
+)
+
+// client sends requests to EC2: paced, with a deadline, and retried.
+type client struct {
+	ec2         *ec2.Client
+	credentials *credentialSource
+	pacers      map[action]*pace.Pacer
+	timeout     time.Duration
+	attempts    int
+}
+
+func newClient(ctx context.Context, s *settings, region string) (*client, error) {
+	sdk, err := loadSDKConfig(ctx, s, region)
+	if err != nil {
+		return nil, err
+	}
+	c := &client{
+		credentials: newCredentialSource(sdk, s),
+		pacers:      map[action]*pace.Pacer{},
+		timeout:     requestTimeout,
+		attempts:    maxAttempts,
+	}
+	for action, bucket := range buckets {
+		c.pacers[action] = pace.New(bucket.refill*refillShare, max(1, int(bucket.size*sizeShare)))
+	}
+	// The SDK's retries would pass the pacers by, and outlast a drain.
+	sdk.Credentials, sdk.RetryMaxAttempts = c.credentials, 0
+	sdk.Retryer = func() aws.Retryer { return aws.NopRetryer{} }
+	c.ec2 = ec2.NewFromConfig(sdk, s.override(serviceEC2, region).applyTo)
+	return c, nil
+}
+
+func (o override) applyTo(options *ec2.Options) {
+	if o.url.IsSet() {
+		options.BaseEndpoint = &o.url.Text
+	}
+	if o.signingRegion.IsSet() {
+		ec2.WithSigV4SigningRegion(o.signingRegion.Text)(options)
+	}
+	if o.signingName.IsSet() {
+		ec2.WithSigV4SigningName(o.signingName.Text)(options)
+	}
+}
+
+// withoutRetries shares the pacers of c.
+func (c *client) withoutRetries() *client {
+	once := *c
+	once.attempts = 1
+	return &once
+}
+
+// operation is a method of the SDK's client.
+type operation[In, Out any] func(context.Context, *In, ...func(*ec2.Options)) (*Out, error)
+
+func call[In, Out any](ctx context.Context, c *client, action action, send operation[In, Out], in *In) (*Out, error) {
+	pacer := c.pacers[action]
+	for attempt := 1; ; attempt++ {
+		if err := pacer.Wait(ctx); err != nil {
+			return nil, providers.Classify(providers.ErrTransient, fmt.Errorf("%s was not sent: %w", action, err))
+		}
+		attemptCtx, cancel := context.WithTimeout(ctx, c.timeout)
+		out, err := send(attemptCtx, in)
+		cancel()
+		if err == nil {
+			return out, nil
+		}
+		err = c.explain(action, err)
+		if errors.Is(err, providers.ErrThrottled) {
+			pacer.Throttled()
+		}
+		renewed := attempt == 1 && rejectedCredentials[errorCode(err)] && c.credentials.discard()
+		// After a time-out the caller does better to read what has happened.
+		passing := isOutage(err) && !isTimeout(err)
+		if !renewed && !passing || attempt >= c.attempts || !backOff(ctx, attempt) {
+			return nil, err
+		}
+	}
+}
+
+// backOff reports false if the caller gave up first.
+func backOff(ctx context.Context, attempt int) bool {
+	queueing, cancel := pace.Queueing(ctx)
+	defer cancel()
+	select {
+	case <-time.After(wait.Jitter(firstBackoff<<(attempt-1), 1)):
+		return true
+	case <-queueing.Done():
+		return false
+	}
+}
+
+// countRequests counts each attempt of every SDK client: EC2, STS and metadata.
+func countRequests(stack *middleware.Stack) error {
+	count := func(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
+		start := time.Now()
+		out, metadata, err := next.HandleFinalize(ctx, in)
+		outcome := err
+		if class := classOf(err); class != nil || errorCode(err) == codeDryRun {
+			outcome = class
+		}
+		metrics.ObserveCloudCall(stack.ID(), time.Since(start), outcome)
+		return out, metadata, err
+	}
+	return stack.Finalize.Add(middleware.FinalizeMiddlewareFunc("routegate.CountRequests", count), middleware.After)
+}
+
+// allPages follows a list to its end. One failed page fails the whole list.
+func allPages[Item any](action action, page func(token *string) (items []Item, next *string, err error)) ([]Item, error) {
+	var (
+		all   []Item
+		token *string
+	)
+	for range maxPages {
+		items, next, err := page(token)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, items...)
+		if aws.ToString(next) == "" {
+			return all, nil
+		}
+		if aws.ToString(token) == *next {
+			break
+		}
+		token = next
+	}
+	return nil, providers.Classify(providers.ErrTransient, fmt.Errorf("%s: the list has no last page", action))
+}
+
+func (c *client) instances(ctx context.Context, in ec2.DescribeInstancesInput) ([]types.Instance, error) {
+	return allPages(describeInstances, func(token *string) (instances []types.Instance, next *string, err error) {
+		in.NextToken = token
+		out, err := call(ctx, c, describeInstances, c.ec2.DescribeInstances, &in)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, reservation := range out.Reservations {
+			instances = append(instances, reservation.Instances...)
+		}
+		return instances, out.NextToken, nil
+	})
+}
+
+func (c *client) routeTables(ctx context.Context, in ec2.DescribeRouteTablesInput) ([]types.RouteTable, error) {
+	return allPages(describeRouteTables, func(token *string) ([]types.RouteTable, *string, error) {
+		in.NextToken = token
+		out, err := call(ctx, c, describeRouteTables, c.ec2.DescribeRouteTables, &in)
+		if err != nil {
+			return nil, nil, err
+		}
+		return out.RouteTables, out.NextToken, nil
+	})
+}
+
+func (c *client) topologies(ctx context.Context, ids []string) ([]types.InstanceTopology, error) {
+	return allPages(describeTopology, func(token *string) ([]types.InstanceTopology, *string, error) {
+		in := &ec2.DescribeInstanceTopologyInput{InstanceIds: ids, NextToken: token}
+		out, err := call(ctx, c, describeTopology, c.ec2.DescribeInstanceTopology, in)
+		if err != nil {
+			return nil, nil, err
+		}
+		return out.Instances, out.NextToken, nil
+	})
+}
+
+func filter(name string, values ...string) []types.Filter {
+	return []types.Filter{{Name: &name, Values: values}}
+}

@@ -1,0 +1,67 @@
+package aws
+
+import (
+	"context"
+	"net/netip"
+	"sync/atomic"
+
+	"k8s.io/klog/v2"
+
+	"github.com/routegate/routegate/internal/inert"
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+func init() { providers.Register("aws", New) }
+
+type cloud struct {
+	client   *client
+	settings *settings
+	identity identity
+	ranges   []netip.Prefix
+	hints    hints
+	labels   *labeler
+
+	// tableVPC is the VPC of the route tables that were last read.
+	tableVPC atomic.Pointer[string]
+
+	replaceDenial, modifyInstanceDenial denial
+}
+
+var (
+	_ providers.Cloud     = (*cloud)(nil)
+	_ providers.Inspector = (*cloud)(nil)
+)
+
+// New is the [providers.Factory] for AWS. It makes no call when the cloud config
+// gives the region and the cluster ID, and so needs no instance metadata then.
+func New(ctx context.Context, config providers.Config) (providers.Cloud, error) {
+	settings, err := readSettings(config.File)
+	if err != nil {
+		return nil, inert.Error(err)
+	}
+	for _, warning := range settings.warnings {
+		klog.FromContext(ctx).Info("Check the cloud config", "warning", inert.Text(warning))
+	}
+	c := &cloud{settings: settings, ranges: config.ClusterRanges, hints: newHints()}
+	if err := c.discover(ctx, config.AllowUntagged); err != nil {
+		return nil, inert.Error(err)
+	}
+	c.labels = newLabeler(c.client, settings.topologyTypes)
+	return c, nil
+}
+
+func (c *cloud) Traits() providers.Traits {
+	return providers.Traits{
+		EnablesForwarding: true,
+		ForwardingRemedy: "turn off the source/destination check of the instance's primary interface: " +
+			"aws ec2 modify-network-interface-attribute --no-source-dest-check --network-interface-id ENI",
+	}
+}
+
+// vpc is the cluster's VPC, or empty while it is not known.
+func (c *cloud) vpc() string {
+	if vpc := c.tableVPC.Load(); vpc != nil {
+		return *vpc
+	}
+	return c.identity.vpc
+}

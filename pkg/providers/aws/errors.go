@@ -1,0 +1,187 @@
+package aws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/routegate/routegate/internal/inert"
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+const (
+	codeUnauthorized      = "UnauthorizedOperation"
+	codeDryRun            = "DryRunOperation"
+	codeInvalidParameter  = "InvalidParameterValue"
+	codeRouteNotFound     = "InvalidRoute.NotFound"
+	codeTableNotFound     = "InvalidRouteTableID.NotFound"
+	codeInstanceNotFound  = "InvalidInstanceID.NotFound"
+	codeInstanceMalformed = "InvalidInstanceID.Malformed"
+	codeInstanceUnfit     = "InvalidInstanceID"
+
+	quotaName = `the VPC quota "Routes per route table"`
+
+	maxCloudMessage = 350
+)
+
+var (
+	classes = map[string]error{
+		"RouteLimitExceeded":                 providers.ErrQuota,
+		"RouteAlreadyExists":                 providers.ErrConflict,
+		codeUnauthorized:                     providers.ErrDenied,
+		"OptInRequired":                      providers.ErrDenied,
+		"Blocked":                            providers.ErrDenied,
+		codeRouteNotFound:                    providers.ErrNotFound,
+		codeInstanceNotFound:                 providers.ErrNotFound,
+		"InvalidNetworkInterfaceID.NotFound": providers.ErrNotFound,
+		"IncorrectInstanceState":             providers.ErrTransient,
+		"IncorrectState":                     providers.ErrTransient,
+		"RequestTimeout":                     providers.ErrTransient,
+	}
+	rejectedCredentials = map[string]bool{
+		"AuthFailure": true, "RequestExpired": true, "ExpiredToken": true,
+		"InvalidClientTokenId": true, "SignatureDoesNotMatch": true,
+	}
+
+	// What differs from one attempt to the next would rewrite a Node's condition each time.
+	volatile = regexp.MustCompile(`(?is)\s*(Encoded authorization failure message|\(?Request ?ID:|\n).*`)
+)
+
+// credentialError is a request that was never sent for want of credentials.
+type credentialError struct{ error }
+
+func (e *credentialError) Unwrap() error { return e.error }
+
+func asCredentialError(err error) (*credentialError, bool) {
+	return errors.AsType[*credentialError](err)
+}
+
+// callError reads as a short, stable line, and keeps the SDK's error as its cause.
+type callError struct {
+	text  string
+	cause error
+}
+
+func (e *callError) Error() string { return e.text }
+func (e *callError) Unwrap() error { return e.cause }
+
+// explain turns the SDK's error into one with a class and, where one is known, a remedy.
+func (c *client) explain(action action, err error) error {
+	if missing, ok := asCredentialError(err); ok {
+		return inert.Error(missing)
+	}
+	text := fmt.Sprintf("%s: %s", action, summarize(err))
+	class := classOf(err)
+	switch code := errorCode(err); {
+	case code == codeUnauthorized:
+		text += ": grant " + action.permission()
+	case rejectedCredentials[code]:
+		text += ": check the credentials from " + c.credentials.name
+	case errors.Is(class, providers.ErrQuota):
+		text += ": raise " + quotaName + ", or remove routes"
+	}
+	err = &callError{text: inert.Message(text), cause: err}
+	if class == nil {
+		return err
+	}
+	return providers.Classify(class, err)
+}
+
+// classOf returns nil for an error that has no class.
+func classOf(err error) error {
+	code, status := errorCode(err), httpStatus(err)
+	_, throttled := retry.DefaultThrottleErrorCodes[code]
+	switch {
+	case classes[code] != nil:
+		return classes[code]
+	case throttled || status == http.StatusTooManyRequests:
+		return providers.ErrThrottled
+	case rejectedCredentials[code] || status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return providers.ErrDenied
+	case isOutage(err):
+		return providers.ErrTransient
+	}
+	return nil
+}
+
+// isOutage reports whether a service gave no usable answer, as against a refusal.
+func isOutage(err error) bool {
+	status := httpStatus(err)
+	_, throttled := retry.DefaultThrottleErrorCodes[errorCode(err)]
+	_, unsent := errors.AsType[*smithyhttp.RequestSendError](err)
+	_, garbled := errors.AsType[*smithy.DeserializationError](err)
+	return unsent || throttled || isTimeout(err) || errors.Is(err, context.Canceled) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		garbled && status < http.StatusBadRequest || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
+}
+
+func isTimeout(err error) bool {
+	timeout, ok := errors.AsType[net.Error](err)
+	return errors.Is(err, context.DeadlineExceeded) || ok && timeout.Timeout()
+}
+
+func errorCode(err error) string {
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		return api.ErrorCode()
+	}
+	return ""
+}
+
+func httpStatus(err error) int {
+	var response interface{ HTTPStatusCode() int }
+	if errors.As(err, &response) {
+		return response.HTTPStatusCode()
+	}
+	return 0
+}
+
+// summarize is the cause alone, without the SDK's wrapping, request IDs or local ports.
+func summarize(err error) string {
+	if api, ok := errors.AsType[smithy.APIError](err); ok && api.ErrorCode() != "" && api.ErrorCode() != "UnknownError" {
+		message := strings.TrimRight(volatile.ReplaceAllString(api.ErrorMessage(), ""), ". ")
+		return strings.TrimSuffix(fmt.Sprintf("%s: %.*s", api.ErrorCode(), maxCloudMessage, message), ": ")
+	}
+	if status := httpStatus(err); status >= http.StatusMultipleChoices {
+		return fmt.Sprintf("HTTP %d %s", status, http.StatusText(status))
+	}
+	if isTimeout(err) {
+		return "no answer in time"
+	}
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		return "cannot resolve " + dns.Name
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Addr != nil {
+		return fmt.Sprintf("%s %s: %v", op.Op, op.Addr, op.Err)
+	}
+	if _, ok := errors.AsType[*smithy.DeserializationError](err); ok {
+		return "the answer was cut short or malformed"
+	}
+	if send, ok := errors.AsType[*smithyhttp.RequestSendError](err); ok {
+		return send.Err.Error()
+	}
+	if operation, ok := errors.AsType[*smithy.OperationError](err); ok {
+		return operation.Err.Error()
+	}
+	return strings.TrimPrefix(err.Error(), "failed to refresh cached credentials, ")
+}
+
+// reclassify gives an error a class in place of the one that it had.
+func reclassify(class, err error) error {
+	return providers.Classify(class, errors.New(err.Error()))
+}
+
+// cloudMessage is the cloud's own message in full.
+func cloudMessage(err error) string {
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		return api.ErrorMessage()
+	}
+	return ""
+}

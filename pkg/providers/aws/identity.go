@@ -1,0 +1,137 @@
+package aws
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+const (
+	clusterTagPrefix = "kubernetes.io/cluster/"
+	legacyClusterTag = "KubernetesCluster"
+)
+
+var errNoClusterID = errors.New("no cluster ID")
+
+// identity says which cluster this is, and where.
+type identity struct {
+	region string
+	// clusterID is empty only under --allow-untagged-cloud.
+	clusterID string
+	// vpc is empty unless the config or the manager's own instance gives it.
+	vpc string
+}
+
+// owns reports whether the tags mark a resource as this cluster's.
+func (id identity) owns(tags []types.Tag) bool {
+	return slices.Contains(clusterIDs(tags), id.clusterID)
+}
+
+func clusterIDs(tags []types.Tag) []string {
+	var ids []string
+	for _, tag := range tags {
+		id, ok := strings.CutPrefix(aws.ToString(tag.Key), clusterTagPrefix)
+		if aws.ToString(tag.Key) == legacyClusterTag {
+			id, ok = aws.ToString(tag.Value), true
+		}
+		if ok && id != "" {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// discover sets the client and the identity, and asks the manager's own
+// instance for what the config leaves out.
+func (c *cloud) discover(ctx context.Context, allowUntagged bool) error {
+	s := c.settings
+	c.identity = identity{region: s.region, clusterID: s.clusterID.Text, vpc: s.vpc.Text}
+	var (
+		self        imds.InstanceIdentityDocument
+		metadataErr error
+		err         error
+	)
+	if s.region == "" || !s.clusterID.IsSet() {
+		self, metadataErr = readMetadata(ctx, s)
+	}
+	if s.region == "" && metadataErr != nil {
+		return fmt.Errorf("no region: %w: set Region and KubernetesClusterID under [Global] in the cloud config", metadataErr)
+	}
+	c.identity.region = cmp.Or(s.region, self.Region)
+	if c.client, err = newClient(ctx, s, c.identity.region); err != nil || s.clusterID.IsSet() {
+		return err
+	}
+
+	switch {
+	case metadataErr == nil:
+		err = c.adoptInstance(ctx, self.InstanceID)
+	default:
+		err = fmt.Errorf("%w: %w: set KubernetesClusterID under [Global] in the cloud config", errNoClusterID, metadataErr)
+	}
+	if !allowUntagged || !errors.Is(err, errNoClusterID) || errors.Is(err, providers.ErrTransient) {
+		return err
+	}
+	if len(c.ranges) > 0 && len(s.tableIDs) == 0 {
+		return errors.New("no cluster ID, so no tag can mark the route tables: set KubernetesClusterID or RouteTableID under [Global] in the cloud config")
+	}
+	return nil
+}
+
+func readMetadata(ctx context.Context, s *settings) (imds.InstanceIdentityDocument, error) {
+	var none imds.InstanceIdentityDocument
+	if strings.EqualFold(os.Getenv("AWS_EC2_METADATA_DISABLED"), "true") {
+		return none, errors.New("instance metadata is turned off by AWS_EC2_METADATA_DISABLED")
+	}
+	config, err := loadSDKConfig(ctx, s, s.region)
+	if err != nil {
+		return none, err
+	}
+	out, err := imds.NewFromConfig(config).GetInstanceIdentityDocument(ctx, nil)
+	switch {
+	case err != nil && isOutage(err):
+		return none, providers.Classify(providers.ErrTransient, fmt.Errorf("instance metadata is unreachable (%s)", summarize(err)))
+	case err != nil:
+		return none, fmt.Errorf("instance metadata is not available (%s)", summarize(err))
+	case out.Region == "" || out.InstanceID == "":
+		return none, errors.New("instance metadata names no region or instance")
+	}
+	return out.InstanceIdentityDocument, nil
+}
+
+// adoptInstance takes the cluster ID and the VPC from the manager's own instance.
+func (c *cloud) adoptInstance(ctx context.Context, id string) error {
+	instances, err := c.client.instances(ctx, ec2.DescribeInstancesInput{InstanceIds: []string{id}})
+	if errors.Is(err, providers.ErrNotFound) || err == nil && len(instances) == 0 {
+		// EC2 may not show an instance for some minutes after its launch.
+		return providers.Classify(providers.ErrTransient, fmt.Errorf(
+			"EC2 does not show this machine, %s, in %s: if it is outside the cluster's account or region, set KubernetesClusterID in the cloud config",
+			id, c.identity.region))
+	}
+	if err != nil {
+		return fmt.Errorf("read the cluster ID from the tags of this machine, %s: %w", id, err)
+	}
+	c.identity.vpc = cmp.Or(c.identity.vpc, aws.ToString(instances[0].VpcId))
+	switch ids := clusterIDs(instances[0].Tags); len(ids) {
+	case 0:
+		return fmt.Errorf("%w: this machine, %s, has no tag %sID: add one, or set KubernetesClusterID under [Global] in the cloud config",
+			errNoClusterID, id, clusterTagPrefix)
+	case 1:
+		c.identity.clusterID = ids[0]
+		return nil
+	default:
+		return fmt.Errorf("this machine, %s, is tagged for several clusters (%s): set KubernetesClusterID under [Global] in the cloud config",
+			id, strings.Join(ids, ", "))
+	}
+}

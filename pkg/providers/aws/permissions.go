@@ -1,0 +1,144 @@
+package aws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+// unusedDestination is reserved for documentation, so no table should hold it.
+var unusedDestination = netip.MustParsePrefix("192.0.2.255/32")
+
+var errNothingToTry = errors.New("a dry run needs a route table and a Node's instance to name")
+
+// probe is the outcome of one action's dry run.
+type probe struct {
+	check  string
+	action action
+	err    error
+	// without says what is lost if the action is denied. It is empty for one that is essential.
+	without string
+}
+
+// inspectPermissions asks EC2 with DryRun. Each request would also change
+// nothing on an imitation of EC2 that ignores that flag.
+func (c *cloud) inspectPermissions(ctx context.Context, survey providers.Survey) []providers.Finding {
+	client, sdk, dry := c.client, c.client.ec2, aws.Bool(true)
+	probes := []probe{
+		{"describe-instances", describeInstances,
+			dryRun(ctx, client, describeInstances, sdk.DescribeInstances, &ec2.DescribeInstancesInput{DryRun: dry, MaxResults: aws.Int32(5)}), ""},
+		{"describe-zones", describeZones,
+			dryRun(ctx, client, describeZones, sdk.DescribeAvailabilityZones, &ec2.DescribeAvailabilityZonesInput{DryRun: dry}),
+			"new Nodes get no zone ID label where EC2 leaves it out of an instance"},
+		{"describe-topology", describeTopology,
+			dryRun(ctx, client, describeTopology, sdk.DescribeInstanceTopology, &ec2.DescribeInstanceTopologyInput{DryRun: dry}),
+			"accelerated and HPC instances get no network topology labels"},
+	}
+	if len(c.ranges) > 0 {
+		in := &ec2.DescribeRouteTablesInput{DryRun: dry, MaxResults: aws.Int32(5)}
+		probes = append(probes, probe{"describe-route-tables", describeRouteTables, dryRun(ctx, client, describeRouteTables, sdk.DescribeRouteTables, in), ""})
+		var sample providers.VM
+		if nodes := nodesWhere(survey, func(vm providers.VM) bool { return len(vm.Hops) > 0 && vm.Unroutable == "" }); len(nodes) > 0 {
+			sample = survey.VMs[nodes[0]]
+		}
+		probes = slices.Concat(probes, c.probeRouteWrites(ctx, survey.Routes, sample), c.probeForwarding(ctx, survey, sample))
+	}
+	var findings []providers.Finding
+	for _, probe := range probes {
+		findings = append(findings, probe.finding())
+	}
+	return findings
+}
+
+// probeRouteWrites tries every table, since a policy may name only some.
+func (c *cloud) probeRouteWrites(ctx context.Context, routes providers.RouteList, sample providers.VM) []probe {
+	client, sdk, dry := c.client, c.client.ec2, aws.Bool(true)
+	eni, noTarget := primaryInterface(sample)
+	inEachTable := func(needsTarget bool, try func(table *string) error) error {
+		if len(routes.Tables) == 0 || needsTarget && noTarget != nil {
+			return errNothingToTry
+		}
+		for _, table := range routes.Tables {
+			if err := try(aws.String(string(table))); err != nil {
+				return fmt.Errorf("in %s: %w", table, err)
+			}
+		}
+		return nil
+	}
+	unused := aws.String(unusedDestination.String())
+	return []probe{
+		{"create-route", createRoute, inEachTable(true, func(table *string) error {
+			// The local route's destination is always taken.
+			local := slices.IndexFunc(routes.Routes, func(r providers.Route) bool { return r.Hop == localHop && string(r.Table) == *table })
+			if local < 0 {
+				return errNothingToTry
+			}
+			in := &ec2.CreateRouteInput{DryRun: dry, RouteTableId: table, NetworkInterfaceId: eni}
+			in.DestinationCidrBlock, in.DestinationIpv6CidrBlock = destinationFields(routes.Routes[local].Destination)
+			return dryRun(ctx, client, createRoute, sdk.CreateRoute, in)
+		}), ""},
+		{"delete-route", deleteRoute, inEachTable(false, func(table *string) error {
+			return dryRun(ctx, client, deleteRoute, sdk.DeleteRoute,
+				&ec2.DeleteRouteInput{DryRun: dry, RouteTableId: table, DestinationCidrBlock: unused})
+		}), ""},
+		{"replace-route", replaceRoute, inEachTable(true, func(table *string) error {
+			return dryRun(ctx, client, replaceRoute, sdk.ReplaceRoute,
+				&ec2.ReplaceRouteInput{DryRun: dry, RouteTableId: table, DestinationCidrBlock: unused, NetworkInterfaceId: eni})
+		}), "a range is re-pointed by a delete and a create, which leaves a short gap"},
+	}
+}
+
+// probeForwarding knows that either action will do for an instance with one interface.
+func (c *cloud) probeForwarding(ctx context.Context, survey providers.Survey, sample providers.VM) []probe {
+	byInstance := probe{check: "modify-instance", action: modifyInstance, err: errNothingToTry}
+	byInterface := probe{check: "modify-network-interface", action: modifyInterface, err: errNothingToTry}
+	if eni, err := primaryInterface(sample); err == nil {
+		unchanged, dry := &types.AttributeBooleanValue{Value: aws.Bool(!sample.Forwarding)}, aws.Bool(true)
+		byInstance.err = dryRun(ctx, c.client, modifyInstance, c.client.ec2.ModifyInstanceAttribute,
+			&ec2.ModifyInstanceAttributeInput{DryRun: dry, InstanceId: aws.String(string(sample.ID)), SourceDestCheck: unchanged})
+		byInterface.err = dryRun(ctx, c.client, modifyInterface, c.client.ec2.ModifyNetworkInterfaceAttribute,
+			&ec2.ModifyNetworkInterfaceAttributeInput{DryRun: dry, NetworkInterfaceId: eni, SourceDestCheck: unchanged})
+	}
+	if byInterface.err == nil {
+		byInstance.without = modifyInterface.permission() + " is used in its place"
+	}
+	stuck := nodesWhere(survey, func(vm providers.VM) bool { return !vm.Forwarding && c.hints.get(vm.ID).manyInterfaces })
+	if len(stuck) == 0 {
+		byInterface.without = "an instance with several interfaces needs its source/destination check turned off by other means"
+	}
+	return []probe{byInstance, byInterface}
+}
+
+// dryRun returns nil if the action is allowed.
+func dryRun[In, Out any](ctx context.Context, c *client, action action, send operation[In, Out], in *In) error {
+	_, err := call(ctx, c, action, send, in)
+	if errorCode(err) == codeDryRun {
+		return nil
+	}
+	return err
+}
+
+func (p probe) finding() providers.Finding {
+	check, permission := "permission-"+p.check, p.action.permission()
+	remedy := fmt.Sprintf("grant %s, as in manifests/iam/aws-policy.json", permission)
+	denied := errorCode(p.err) == codeUnauthorized
+	switch {
+	case p.err == nil:
+		return finding(check, providers.StatusOK, permission+" is allowed", "")
+	case denied && p.without != "":
+		return finding(check, providers.StatusWarning, fmt.Sprintf("%s is denied: %s", permission, p.without), remedy)
+	case denied:
+		return finding(check, providers.StatusFailed, p.err.Error(), remedy)
+	case isOutage(p.err), errors.Is(p.err, providers.ErrTransient), errors.Is(p.err, providers.ErrDenied):
+		return finding(check, providers.StatusUnknown, p.err.Error(), "")
+	}
+	return finding(check, providers.StatusUnchecked, fmt.Sprintf("%s was not tried: %v", permission, p.err), "")
+}
