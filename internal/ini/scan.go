@@ -114,8 +114,8 @@ func (s *scanner) scanValue(value *Value, rest string) error {
 			r = escaped
 		case closing != 0:
 		case r == '#' || r == ';':
-			// After a space, or a quoted value, a comment is plainly meant as one.
-			if before := text.String(); !closed && (trim(before) == "" || !endsInSpace(before)) {
+			// After a quoted value, a comment is plainly meant as one.
+			if !closed {
 				value.cutBy = r
 			}
 			rest = ""
@@ -132,11 +132,6 @@ func (s *scanner) scanValue(value *Value, rest string) error {
 	}
 	value.Text = trim(text.String())
 	return nil
-}
-
-func endsInSpace(s string) bool {
-	last, _ := utf8.DecodeLastRuneInString(s)
-	return isBlank(last)
 }
 
 // isBlank includes the zero-width characters that come along with pasted text.
