@@ -1,0 +1,94 @@
+# One set of flags for every target, so that they share one build cache: the
+# cloud SDKs take minutes to compile.
+export CGO_ENABLED := 0
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
+
+# Where `make tools` installs.
+TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/routegate
+export PATH := $(TOOLS)/tools:$(PATH)
+
+VERSION ?= $(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
+COMMIT ?= $(shell git describe --always --dirty --exclude '*' 2>/dev/null || echo unknown)
+STAMP := github.com/routegate/routegate/internal/version
+LDFLAGS := -X $(STAMP).version=$(VERSION) -X $(STAMP).commit=$(COMMIT)
+
+CLOUD ?= aws
+HISTORIES ?= 10000
+ARCHIVE ?= dist/routegate.oci.tar
+
+TAGS := helm,promtool,qemu,moto
+# The control plane's module has no code of its own.
+MODULES := . hack/image test/bench
+# These import no cloud SDK, so the race detector's second compile is short.
+RACE_PACKAGES := ./pkg/routes/... $(foreach p,gate inventory nodelifecycle labelrules plan,./internal/$(p)/...) ./test/property/...
+# Never cached, because they test a binary that go test does not know of, and
+# one package at a time, because each runs control planes.
+END_TO_END := go test -count=1 -p 1 -timeout 30m
+
+in-each = @set -e; for module in $(1); do echo "$$module: $(2)"; (cd $$module && $(2)); done
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help build image demo control-plane test test-race test-chart test-alerts test-image test-moto \
+	soak bench lint vet generate check-generated tools
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/cloud-controller-manager
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/cloud-controller-manager
+
+image: ## Write the image to dist/, or push it with IMAGE=registry/repository
+	cd hack/image && go run . -ldflags '$(LDFLAGS)' -version '$(VERSION)' -commit '$(COMMIT)' \
+		-archive '$(abspath $(ARCHIVE))' -push '$(IMAGE)'
+
+demo: ## Show a node's life on a real control plane and a mock cloud (CLOUD=aws|gce, KEEP=1)
+	CLOUD='$(CLOUD)' KEEP='$(KEEP)' go run ./test/demo
+
+control-plane: ## Build etcd and Kubernetes once, unless ROUTEGATE_CONTROL_PLANE names them
+	@go run ./test/cluster/prepare
+
+test: build control-plane ## Run every test that needs only Go and make, end-to-end tests included
+	go test $$(go list ./... | grep -v /routegate/test/)
+	cd hack/image && go test ./...
+	$(END_TO_END) ./test/...
+
+test-race: ## Run the controllers' tests under the race detector (needs a C compiler)
+	CGO_ENABLED=1 go test -race $(RACE_PACKAGES)
+
+test-chart: build control-plane ## Install the chart, and run what it renders (needs helm)
+	$(END_TO_END) -tags helm -run '^TestChart' ./test/deploy
+
+test-alerts: ## Run the alerts' unit tests (needs promtool)
+	$(END_TO_END) -tags promtool -run '^TestPromtool' ./test/deploy
+
+test-image: image ## Run the binary of each platform's image (needs qemu-user-static)
+	ROUTEGATE_IMAGE='$(abspath $(ARCHIVE))' ROUTEGATE_VERSION='routegate $(VERSION) ($(COMMIT))' \
+		$(END_TO_END) -tags qemu -run '^TestImage' ./test/deploy
+
+test-moto: ## Run the AWS backend against moto (needs moto_server)
+	$(END_TO_END) -tags moto ./test/moto
+
+soak: ## Run the property tests at length (HISTORIES=10000)
+	go test ./test/property -timeout 0 -rapid.checks=$(HISTORIES)
+
+bench: ## Run the benchmarks (ARGS=-help)
+	cd test/bench && go run . $(ARGS)
+
+lint: ## Lint every module, with every build tag (needs golangci-lint)
+	$(call in-each,$(MODULES),golangci-lint run ./...)
+
+vet: ## Compile and vet every module, with every build tag
+	go build ./...
+	$(call in-each,$(MODULES),go vet -tags $(TAGS) ./...)
+
+generate: ## Refresh generated code, docs and manifests (needs helm)
+	go generate ./...
+	hack/render-manifests.sh
+
+check-generated: ## Fail if a generated file or a go.mod is out of date (needs helm)
+	hack/check-generated.sh
+	$(call in-each,$(MODULES) test/cluster/controlplane,go mod tidy -diff)
+
+tools: ## Install the programs that some targets need into the user's cache
+	hack/install-tools.sh '$(TOOLS)'
