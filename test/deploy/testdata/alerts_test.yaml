@@ -1,0 +1,203 @@
+# Each case checks that its alert is silent at first, and then fires.
+rule_files: [../../../manifests/chart/files/alerts.yaml]
+tests:
+  - name: both replicas go
+    interval: 1m
+    input_series:
+      - {series: 'up{job="routegate",instance="a"}', values: 0x30}
+      - {series: 'up{job="routegate",instance="b"}', values: 1x9 0x20}
+    alert_rule_test:
+      - {alertname: RoutegateDown, eval_time: 12m}
+      - alertname: RoutegateDown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No replica answers, so new nodes take no pods."
+              runbook: docs/monitoring.md#routegatedown
+  - name: the target vanishes
+    interval: 1m
+    input_series:
+      - {series: 'up{job="routegate"}', values: 1x9 stale}
+    alert_rule_test:
+      - {alertname: RoutegateDown, eval_time: 12m}
+      - alertname: RoutegateDown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: routegate}
+            exp_annotations:
+              summary: "No replica answers, so new nodes take no pods."
+              runbook: docs/monitoring.md#routegatedown
+  - name: the leader steps down and the standby does not follow
+    interval: 1m
+    input_series:
+      - {series: 'leader_election_master_status{job="routegate",instance="a"}', values: 1x9 0x20}
+      - {series: 'leader_election_master_status{job="routegate",instance="b"}', values: 0x30}
+      - {series: 'leader_election_master_status{job="kube-scheduler"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: RoutegateNoLeader, eval_time: 12m}
+      - alertname: RoutegateNoLeader
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No replica holds the lease, so new nodes take no pods."
+              runbook: docs/monitoring.md#routegatenoleader
+  - name: one replica never connects
+    interval: 1m
+    input_series:
+      - {series: 'routegate_cloud_connected{instance="a"}', values: 1x30}
+      - {series: 'routegate_cloud_connected{instance="b"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: RoutegateCloudNotConnected, eval_time: 4m}
+      - alertname: RoutegateCloudNotConnected
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "A replica has not reached the cloud since it started."
+              runbook: docs/monitoring.md#routegatecloudnotconnected
+  - name: route reads stop while VM reads go on
+    interval: 1m
+    input_series:
+      - {series: 'routegate_last_good_read_timestamp_seconds{kind="routes"}', values: 0+60x10 600x20}
+      - {series: 'routegate_last_good_read_timestamp_seconds{kind="vms"}', values: 0+60x30}
+    alert_rule_test:
+      - {alertname: RoutegateCloudReadsFailing, eval_time: 15m}
+      - alertname: RoutegateCloudReadsFailing
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: routes}
+            exp_annotations:
+              summary: "Reads of the cloud's routes are failing."
+              runbook: docs/monitoring.md#routegatecloudreadsfailing
+  - name: a node keeps waiting
+    interval: 1m
+    input_series:
+      - {series: 'routegate_oldest_gated_node_age_seconds', values: 0+60x30}
+    alert_rule_test:
+      - {alertname: RoutegateNodeGatedTooLong, eval_time: 6m}
+      - alertname: RoutegateNodeGatedTooLong
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "A node has waited over 5 minutes for its route."
+              runbook: docs/monitoring.md#routegatenodegatedtoolong
+  - name: a quick repair, then one that fails
+    interval: 1m
+    input_series:
+      - {series: 'routegate_unrouted_nodes', values: 0 1 1 0x6 2x20}
+    alert_rule_test:
+      - {alertname: RoutegateNodesUnrouted, eval_time: 7m}
+      - alertname: RoutegateNodesUnrouted
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Nodes that take pods have no working route."
+              runbook: docs/monitoring.md#routegatenodesunrouted
+  - name: ordinary joins, then a full table
+    interval: 1m
+    input_series:
+      - {series: 'routegate_gated_nodes{cause="RoutePending"}', values: 5x30}
+      - {series: 'routegate_gated_nodes{cause="RouteQuotaExceeded"}', values: 0x9 3x20}
+    alert_rule_test:
+      - {alertname: RoutegateRouteQuotaExceeded, eval_time: 9m}
+      - alertname: RoutegateRouteQuotaExceeded
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Nodes are gated because the route quota is used up."
+              runbook: docs/monitoring.md#routegateroutequotaexceeded
+  - name: AWS counts each family apart, GCE both together
+    interval: 1m
+    input_series:
+      - {series: 'routegate_routes{table="rtb-1",family="ipv4"}', values: 401x30}
+      - {series: 'routegate_routes{table="rtb-2",family="ipv4"}', values: 300x30}
+      - {series: 'routegate_routes{table="rtb-2",family="ipv6"}', values: 300x30}
+      - {series: 'routegate_routes{table="default",family="ipv4"}', values: 90x30}
+      - {series: 'routegate_routes{table="default",family="ipv6"}', values: 90x30}
+    alert_rule_test:
+      - {alertname: RoutegateRouteTableFilling, eval_time: 14m}
+      - alertname: RoutegateRouteTableFilling
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, table: rtb-1}
+            exp_annotations:
+              summary: "rtb-1 is over 80% of the default route quota."
+              runbook: docs/monitoring.md#routegateroutetablefilling
+          - exp_labels: {severity: warning, table: default}
+            exp_annotations:
+              summary: "default is over 80% of the default route quota."
+              runbook: docs/monitoring.md#routegateroutetablefilling
+  - name: one denial passes, a run of them does not
+    interval: 1m
+    input_series:
+      - {series: 'routegate_cloud_calls_total{operation="ReplaceRoute",outcome="denied"}', values: 0 1x30}
+      - {series: 'routegate_cloud_calls_total{operation="CreateRoute",outcome="denied"}', values: 0+1x30}
+    alert_rule_test:
+      - {alertname: RoutegatePermissionDenied, eval_time: 10m}
+      - alertname: RoutegatePermissionDenied
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, operation: CreateRoute}
+            exp_annotations:
+              summary: "The cloud keeps denying CreateRoute."
+              runbook: docs/monitoring.md#routegatepermissiondenied
+  - name: a little throttling, then much
+    interval: 1m
+    input_series:
+      - {series: 'routegate_cloud_calls_total{outcome="ok"}', values: 0+10x60}
+      - {series: 'routegate_cloud_calls_total{outcome="throttled"}', values: 0+1x20 30+10x40}
+    alert_rule_test:
+      - {alertname: RoutegateCloudThrottled, eval_time: 20m}
+      - alertname: RoutegateCloudThrottled
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "The cloud throttles over a quarter of all calls."
+              runbook: docs/monitoring.md#routegatecloudthrottled
+  - name: one large repair, then a fight
+    interval: 1m
+    input_series:
+      - {series: 'routegate_repairs_total{action="create"}', values: 0 100x40 101+1x40}
+    alert_rule_test:
+      - {alertname: RoutegateRepeatedRepairs, eval_time: 35m}
+      - alertname: RoutegateRepeatedRepairs
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Something keeps undoing the cluster's routes."
+              runbook: docs/monitoring.md#routegaterepeatedrepairs
+  - name: one controller brakes
+    interval: 1m
+    input_series:
+      - {series: 'routegate_brake_engaged{controller="routes"}', values: 0x30}
+      - {series: 'routegate_brake_engaged{controller="lifecycle"}', values: 0x9 1x20}
+    alert_rule_test:
+      - {alertname: RoutegateBrakeEngaged, eval_time: 11m}
+      - alertname: RoutegateBrakeEngaged
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: warning, controller: lifecycle}
+            exp_annotations:
+              summary: "So many nodes are hit at once that the lifecycle controller is holding back."
+              runbook: docs/monitoring.md#routegatebrakeengaged
+  - name: a hold outlasts the longest wait
+    interval: 1m
+    input_series:
+      - {series: 'routegate_deletions_on_hold{kind="node"}', values: 2x30}
+      - {series: 'routegate_deletions_on_hold{kind="route"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: RoutegateDeletionsHeld, eval_time: 14m}
+      - alertname: RoutegateDeletionsHeld
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: node}
+            exp_annotations:
+              summary: "The deletion of a node is being held back."
+              runbook: docs/monitoring.md#routegatedeletionsheld
