@@ -127,7 +127,7 @@ func (c *Cloud) URL() string { return c.url }
 func (c *Cloud) Layout() Layout {
 	if c.kind == AWS {
 		return Layout{
-			Project: "123456789012",
+			Project: awsAccount,
 			Region:  "us-east-1",
 			Zones:   []string{"us-east-1a", "us-east-1b", "us-east-1c"},
 			Network: "vpc-0000000000000000a",
@@ -177,7 +177,7 @@ func ClusterTags(cluster string) map[string]string {
 func (c *Cloud) handler() http.Handler {
 	api, metadata, metadataPath := c.serveQuery, c.serveIMDS, "/latest/"
 	if c.kind == GCE {
-		api, metadata, metadataPath = c.serveCompute, c.serveGCEMetadata, "/computeMetadata/"
+		api, metadata, metadataPath = c.computeHandler(), c.serveGCEMetadata, "/computeMetadata/"
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {

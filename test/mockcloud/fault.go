@@ -57,6 +57,8 @@ type Fault struct {
 	// PageSize caps the pages of lists. EmptyPages makes every other page empty.
 	PageSize   int
 	EmptyPages bool
+	// ReturnEarly makes globalOperations.wait answer at once, done or not.
+	ReturnEarly bool
 }
 
 // Failure is a way to be refused that both clouds have.

@@ -48,6 +48,7 @@ type model struct {
 	changed time.Time
 	serial  int
 
+	projects []string
 	networks []Network
 	tables   timeline[[]Table]
 

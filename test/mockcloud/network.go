@@ -47,6 +47,7 @@ func (c *Cloud) AddNetwork(network Network) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	network.Project = cmp.Or(network.Project, c.Layout().Project)
+	c.addProject(network.Project)
 	c.networks = append(c.networks, network)
 	if c.kind != GCE {
 		return

@@ -30,6 +30,7 @@ type request struct {
 	zonesDown    []string
 	pageSize     int
 	emptyPages   bool
+	returnEarly  bool
 }
 
 // admit logs a call, and applies credentials, rate limits, permissions and faults to it.
@@ -101,6 +102,7 @@ func (q *request) suffer(injection *Injection, permission string) {
 	q.afterWrite = q.afterWrite || f.AfterWrite
 	q.wrongAccount = q.wrongAccount || f.WrongAccount
 	q.emptyPages = q.emptyPages || f.EmptyPages
+	q.returnEarly = q.returnEarly || f.ReturnEarly
 	q.pageSize = cmp.Or(f.PageSize, q.pageSize)
 	q.hidden = append(q.hidden, f.HideVMs...)
 	if f.ZoneDown != "" {
@@ -164,6 +166,10 @@ func (q *request) run(handle func() *Error) (err *Error) {
 func (q *request) finish(err *Error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.record(err)
+}
+
+func (q *request) record(err *Error) {
 	q.call.Ended = time.Now()
 	if err != nil {
 		q.call.Code = err.Code

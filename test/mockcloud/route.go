@@ -162,7 +162,9 @@ func (v view) target(route *Route) (vm *VM, nic int) {
 	case route.Interface != "":
 		return holder(route.Interface, func(nic Interface) bool { return nic.ID == route.Interface })
 	case route.IP.IsValid():
-		return holder(route.IP.String(), func(nic Interface) bool { return nic.IP == route.IP && nic.Network == route.Table })
+		return holder(route.IP.String(), func(nic Interface) bool {
+			return (nic.IP == route.IP || nic.IPv6 == route.IP) && nic.Network == route.Table
+		})
 	case route.VM != "":
 		if vm = v.instance(v.mustNetwork(route.Table).Project, route.Zone, route.VM); vm != nil {
 			return vm, slices.IndexFunc(vm.Interfaces, func(nic Interface) bool { return nic.Network == route.Table })

@@ -88,6 +88,7 @@ func (c *Cloud) AddVM(vm VM) VM {
 func (c *Cloud) addVM(vm *VM) VM {
 	layout, serial := c.Layout(), c.nextSerial()
 	vm.Project = cmp.Or(vm.Project, layout.Project)
+	c.addProject(vm.Project)
 	vm.Zone = cmp.Or(vm.Zone, layout.Zones[0])
 	if vm.Created.IsZero() {
 		vm.Created = stampAfter(time.Time{})
@@ -160,6 +161,9 @@ func (c *Cloud) putVM(vm *VM) {
 			keys = append(keys, nic.ID)
 		} else {
 			keys = append(keys, nic.IP.String())
+			if nic.IPv6.IsValid() {
+				keys = append(keys, nic.IPv6.String())
+			}
 		}
 	}
 	for _, key := range keys {

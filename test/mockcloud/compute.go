@@ -1,0 +1,168 @@
+package mockcloud
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// linkRoot starts every link in a reply, whichever endpoint was called.
+const linkRoot = "https://www.googleapis.com/compute/v1/"
+
+// object is a JSON reply that is rare enough to need no type of its own.
+type object = map[string]any
+
+// computeRead answers one read, with the model locked and the project known to exist.
+type computeRead func(q *request, r *http.Request, project string) (object, *Error)
+
+func (c *Cloud) computeHandler() http.HandlerFunc {
+	mux := http.NewServeMux()
+	const root = " /compute/v1/projects/{project}"
+	read := func(path string, op Op, permission string, answer computeRead) {
+		mux.HandleFunc("GET"+root+path, func(w http.ResponseWriter, r *http.Request) {
+			c.serveRead(w, r, op, "compute."+permission, answer)
+		})
+	}
+	read("", "projects.get", "projects.get", getProject)
+	read("/zones", "zones.list", "zones.list", listZones)
+	read("/global/networks/{name}", "networks.get", "networks.get", getNetwork)
+	read("/regions/{region}/subnetworks", "subnetworks.list", "subnetworks.list", listSubnetworks)
+	read("/global/routes", "routes.list", "routes.list", listRoutes)
+	read("/global/routes/{name}", "routes.get", "routes.get", getRoute)
+	read("/global/operations/{name}", "globalOperations.get", "globalOperations.get", getOperation)
+	read("/zones/{zone}/instances", "instances.list", "instances.list", listInstances)
+	read("/zones/{zone}/instances/{name}", "instances.get", "instances.get", getInstance)
+	read("/aggregated/instances", "instances.aggregatedList", "instances.list", aggregateInstances)
+	mux.HandleFunc("POST"+root+"/global/routes", c.insertRoute)
+	mux.HandleFunc("DELETE"+root+"/global/routes/{name}", c.deleteNamedRoute)
+	mux.HandleFunc("POST"+root+"/global/operations/{name}/wait", c.waitForOperation)
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/html; charset=UTF-8")
+		w.WriteHeader(http.StatusNotFound)
+		_, _ = fmt.Fprint(w, "<!DOCTYPE html><title>Error 404 (Not Found)</title><p>The requested URL was not found on this server.")
+	})
+	return mux.ServeHTTP
+}
+
+func (c *Cloud) serveRead(w http.ResponseWriter, r *http.Request, op Op, permission string, answer computeRead) {
+	call := Call{Op: op, Params: r.URL.Query()}
+	call.Page = parseCursor(call.Params.Get("pageToken")).page
+	if op == "instances.get" {
+		call.VMs = one(r.PathValue("name"))
+	}
+	var reply object
+	q := c.admit(r, call, permission)
+	err := q.run(func() *Error {
+		project, err := c.project(r.PathValue("project"))
+		if err == nil {
+			reply, err = answer(q, r, project)
+		}
+		return err
+	})
+	writeJSON(w, reply, err)
+}
+
+func writeJSON(w http.ResponseWriter, reply object, err *Error) {
+	dropIfAsked(err)
+	w.Header().Set("Content-Type", "application/json; charset=UTF-8")
+	if err != nil {
+		status := cmp.Or(err.Status, http.StatusBadRequest)
+		body := object{
+			"code": status, "message": err.Message,
+			"errors": []object{{"domain": "global", "reason": err.Code, "message": err.Message}},
+		}
+		if err.Detail != "" {
+			body["details"] = []object{{
+				"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": err.Detail, "domain": "compute.googleapis.com",
+			}}
+		}
+		reply = object{"error": body}
+		w.WriteHeader(status)
+	}
+	_ = json.NewEncoder(w).Encode(reply)
+}
+
+func notFound(path string) *Error {
+	return errorf(http.StatusNotFound, "notFound", "The resource '%s' was not found", path)
+}
+
+func invalidField(field, value, why string) *Error {
+	return badRequest("invalid", "Invalid value for field '%s': '%s'. %s", field, value, why)
+}
+
+// project resolves an ID or number. A project exists if it has ever had a network or a VM.
+func (c *Cloud) project(name string) (string, *Error) {
+	if id, ok := first(c.projects, func(id string) bool { return id == name || projectNumber(id) == name }); ok {
+		return id, nil
+	}
+	return "", notFound("projects/" + name)
+}
+
+func (m *model) addProject(id string) {
+	if !slices.Contains(m.projects, id) {
+		m.projects = append(m.projects, id)
+	}
+}
+
+func projectNumber(id string) string {
+	return strconv.FormatUint(1e11+uint64(crc32.ChecksumIEEE([]byte(id))), 10)
+}
+
+// pacific is the offset in which Compute shows its times.
+var pacific = time.FixedZone("", -8*60*60)
+
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.In(pacific).Format("2006-01-02T15:04:05.000-07:00")
+}
+
+// computeListing is what Compute's lists have in common: a filter and pages.
+type computeListing[T any] struct {
+	key    func(T) string
+	fields map[string]func(T) string
+}
+
+func (l computeListing[T]) page(q *request, items []T) (page []T, reply object, err *Error) {
+	params := q.call.Params
+	accept, ok := parseFilter(params.Get("filter"), l.fields)
+	if !ok {
+		return nil, nil, invalidField("filter", params.Get("filter"), "Invalid list filter expression.")
+	}
+	size, sizeErr := strconv.Atoi(cmp.Or(params.Get("maxResults"), "0"))
+	if sizeErr != nil || size < 0 || size > 500 {
+		return nil, nil, invalidField("maxResults", params.Get("maxResults"), "Must be from 0 to 500")
+	}
+	at := parseCursor(params.Get("pageToken"))
+	if !at.valid {
+		return nil, nil, invalidField("pageToken", params.Get("pageToken"), "Supplied restart token is invalid.")
+	}
+	items = slices.DeleteFunc(items, func(item T) bool { return !accept(item) })
+	page, token := paginate(q, at, cmp.Or(size, 500), items, l.key)
+	reply = object{}
+	if token != "" {
+		reply["nextPageToken"] = token
+	}
+	return page, reply, nil
+}
+
+func serveList[T, J any](q *request, l computeListing[T], items []T, render func(T) J) (object, *Error) {
+	page, reply, err := l.page(q, items)
+	if len(page) > 0 {
+		rendered := make([]J, len(page))
+		for i, item := range page {
+			rendered[i] = render(item)
+		}
+		reply["items"] = rendered
+	}
+	return reply, err
+}
+
+func lastSegment(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }

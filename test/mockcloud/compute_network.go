@@ -1,0 +1,100 @@
+package mockcloud
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+)
+
+func networkPath(n Network) string { return "projects/" + n.Project + "/global/networks/" + n.ID }
+
+func subnetLink(project, region, name string) string {
+	return linkRoot + "projects/" + project + "/regions/" + region + "/subnetworks/" + name
+}
+
+func zoneLink(project, zone string) string {
+	return linkRoot + "projects/" + project + "/zones/" + zone
+}
+
+func regionOf(zone string) string { return zone[:max(strings.LastIndexByte(zone, '-'), 0)] }
+
+func getProject(_ *request, _ *http.Request, project string) (object, *Error) {
+	// This id is Compute's own, and not the project's number.
+	return object{"kind": "compute#project", "id": gceID(0), "name": project, "selfLink": linkRoot + "projects/" + project}, nil
+}
+
+// zones are the layout's, one of another region, and any in which a VM has been.
+func (q *request) zones() []string {
+	zones := append(q.Layout().Zones, "europe-west1-b")
+	for _, id := range q.vmOrder {
+		if vm := (*q.vms[id])[0].value; vm != nil && !slices.Contains(zones, vm.Zone) {
+			zones = append(zones, vm.Zone)
+		}
+	}
+	return zones
+}
+
+func listZones(q *request, _ *http.Request, project string) (object, *Error) {
+	name := func(zone string) string { return zone }
+	region := func(zone string) string { return linkRoot + "projects/" + project + "/regions/" + regionOf(zone) }
+	status := func(zone string) string {
+		if q.zoneIsDown(zone) {
+			return "DOWN"
+		}
+		return "UP"
+	}
+	listing := computeListing[string]{key: name, fields: map[string]func(string) string{"name": name, "region": region, "status": status}}
+	return serveList(q, listing, q.zones(), func(zone string) object {
+		return object{"kind": "compute#zone", "name": zone, "region": region(zone), "status": status(zone), "selfLink": zoneLink(project, zone)}
+	})
+}
+
+func (q *request) networkIn(project, name string) (Network, *Error) {
+	network, ok := q.network(name)
+	if !ok || network.Project != project || q.wrongAccount {
+		return network, notFound(networkPath(Network{ID: name, Project: project}))
+	}
+	return network, nil
+}
+
+func getNetwork(q *request, r *http.Request, project string) (object, *Error) {
+	network, err := q.networkIn(project, r.PathValue("name"))
+	return object{
+		"kind": "compute#network", "id": gceID(0), "name": network.ID, "selfLink": linkRoot + networkPath(network),
+		"autoCreateSubnetworks": network.AutoMode,
+		"subnetworks":           collect(network.Subnets, func(s Subnet) string { return subnetLink(project, q.Layout().Region, s.ID) }),
+	}, err
+}
+
+func listSubnetworks(q *request, r *http.Request, project string) (object, *Error) {
+	region := r.PathValue("region")
+	subnets := slices.DeleteFunc(q.subnets(), func(s placedSubnet) bool {
+		_, err := q.networkIn(project, s.network)
+		return err != nil || region != q.Layout().Region
+	})
+	name := func(s placedSubnet) string { return s.ID }
+	network := func(s placedSubnet) string { return linkRoot + networkPath(q.mustNetwork(s.network)) }
+	listing := computeListing[placedSubnet]{key: name, fields: map[string]func(placedSubnet) string{"name": name, "network": network}}
+	return serveList(q, listing, subnets, func(s placedSubnet) object {
+		reply := object{"kind": "compute#subnetwork", "name": s.ID, "network": network(s), "selfLink": subnetLink(project, region, s.ID)}
+		v4, v6 := byFamily(s.Ranges)
+		if len(v4) > 0 {
+			reply["ipCidrRange"], reply["secondaryIpRanges"] = v4[0], cidrRanges(v4[1:])
+		}
+		if len(v6) > 0 {
+			reply["internalIpv6Prefix"] = v6[0]
+		}
+		return reply
+	})
+}
+
+type cidrRange struct {
+	IPCidrRange string `json:"ipCidrRange"`
+}
+
+func cidrRanges(texts []string) (ranges []cidrRange) {
+	for _, text := range texts {
+		ranges = append(ranges, cidrRange{text})
+	}
+	return ranges
+}
