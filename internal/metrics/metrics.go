@@ -128,3 +128,20 @@ func histogram(name, help string, buckets []float64, labels ...string) *metrics.
 	legacyregistry.MustRegister(vec)
 	return vec
 }
+
+// StartLeading gives a new leader's series their zero, so that an alert sees
+// the first increase, and a read that has never worked.
+func StartLeading(readsRoutes bool) {
+	if readsRoutes {
+		LastGoodRead.WithLabelValues("routes").Set(0)
+		JoinSeconds.WithLabelValues()
+	}
+	for _, action := range []string{"create", "replace", "delete", "forward"} {
+		Repairs.WithLabelValues(action)
+	}
+	for _, kind := range []string{KindNode, KindRoute} {
+		Deletions.WithLabelValues(kind)
+		DeletionsHeld.WithLabelValues(kind, HeldBrake)
+		DeletionsHeld.WithLabelValues(kind, HeldUnproven)
+	}
+}

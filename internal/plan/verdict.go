@@ -61,6 +61,8 @@ type Decision struct {
 	Verdict Verdict
 	Writes  []Write
 	Links   []Link
+	// ReleaseReason is set with the verdict Release.
+	ReleaseReason string
 	// Braked is set when only the brake keeps the gate open.
 	Braked bool
 
@@ -80,7 +82,7 @@ func (w *World) ForNode(node Node, history History) Decision {
 		d.History = NewHistory(node, w.Now)
 		// Initialisation may yet add the labels that the selector asks for.
 		if !node.Uninitialized || node.Exempt != ExemptSelector {
-			d.Verdict = Release
+			d.Verdict, d.ReleaseReason = Release, string(node.Exempt)
 		}
 		return d
 	}
@@ -92,7 +94,7 @@ func (w *World) ForNode(node Node, history History) Decision {
 	}
 	d.Verdict = a.verdict()
 	if w.Policy.Observe && d.Verdict != Open {
-		d.Verdict, d.Braked = Release, false
+		d.Verdict, d.ReleaseReason, d.Braked = Release, "the manager runs with --gate=observe", false
 	}
 	return d
 }

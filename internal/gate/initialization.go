@@ -1,0 +1,47 @@
+package gate
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/routegate/routegate/internal/nodes"
+	"github.com/routegate/routegate/internal/plan"
+)
+
+// Initialization returns a client for the stock cloud-node controller. That
+// controller's only Update is the one that takes the uninitialized taint off;
+// through this client the same write puts the gate taint on every Node for
+// which enforced is true, so no moment passes with neither.
+func Initialization(client kubernetes.Interface, taintKey string, enforced func(*v1.Node) bool) kubernetes.Interface {
+	return nodes.Intercept(client, func(inner corev1.NodeInterface) corev1.NodeInterface {
+		return initializing{NodeInterface: inner, gate: Gate{Nodes: inner, TaintKey: taintKey}, enforced: enforced}
+	})
+}
+
+type initializing struct {
+	corev1.NodeInterface
+	gate     Gate
+	enforced func(*v1.Node) bool
+}
+
+// Update returns a conflict as it is: the stock controller then tries again from its cache.
+func (i initializing) Update(ctx context.Context, node *v1.Node, opts metav1.UpdateOptions) (*v1.Node, error) {
+	if !i.enforced(node) {
+		return i.NodeInterface.Update(ctx, node, opts)
+	}
+	gated := node.DeepCopy()
+	gated.Spec.Taints = i.gate.withTaint(gated.Spec.Taints)
+	if !plan.ConditionOf(node).ClosedByUs() {
+		patched, err := i.gate.setCondition(ctx, node, Closed(plan.Pending))
+		if err != nil {
+			return nil, err
+		}
+		// The patch held the old resourceVersion, so nothing else changed in between.
+		gated.ResourceVersion = patched.ResourceVersion
+	}
+	return i.NodeInterface.Update(ctx, gated, opts)
+}

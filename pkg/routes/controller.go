@@ -1,0 +1,203 @@
+package routes
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/routegate/routegate/internal/gate"
+	"github.com/routegate/routegate/internal/inventory"
+	"github.com/routegate/routegate/internal/nodes"
+	"github.com/routegate/routegate/internal/plan"
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+// Workers wait only on the API server: reads and writes of the cloud run beside them.
+const workers = 32
+
+// Controller keeps routes and gates in step with the Nodes.
+type Controller struct {
+	policy   plan.Policy
+	cloud    *inventory.Inventory
+	client   kubernetes.Interface
+	informer coreinformers.NodeInformer
+	gate     gate.Gate
+	queue    nodes.Queue
+	recorder record.EventRecorder
+	live     liveNodes
+	// gatesInitialization is set when the cloud-node controller closes new Nodes' gates for us.
+	gatesInitialization atomic.Bool
+	cleanupDue          nodes.Signal
+	// writing counts the goroutines that may be writing to the cloud.
+	writing sync.WaitGroup
+
+	mu     sync.Mutex
+	fleet  *plan.Fleet
+	states map[string]*nodeState
+	// waiting holds the nodes that any read may change the verdict on.
+	waiting map[string]bool
+	// unrouted holds the nodes in service that have no working route.
+	unrouted map[string]bool
+	ledger   plan.Ledger
+	busy     map[netip.Prefix]bool
+	departed map[providers.VMID]time.Time
+	sweep    sweepState
+	quota    quotaProbe
+}
+
+// nodeState is the controller's memory of one Node, guarded by its mu.
+type nodeState struct {
+	history plan.History
+	// problem and gatedSince describe a closed gate, for the metrics.
+	problem    plan.Problem
+	gatedSince time.Time
+
+	// abandon is set while writes are under way, and takes them out of the cloud's queue.
+	abandon   context.CancelFunc
+	attempts  int
+	lastWrite time.Time
+	retryAt   time.Time
+
+	// Only the node's own sync touches the rest.
+
+	// written is the resourceVersion of our last write, which the cache may not show yet.
+	written    string
+	joined     bool
+	announced  plan.Problem
+	overwrites int
+	// overwriteAt is when another writer's condition may next be corrected.
+	overwriteAt time.Time
+}
+
+// New returns a controller. The caller starts the informer's factory.
+func New(client kubernetes.Interface, informer coreinformers.NodeInformer, cloud providers.Cloud, options Options) (*Controller, error) {
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
+	if len(options.ClusterRanges) == 0 {
+		return nil, errors.New("the route controller has no cluster ranges: set --cluster-cidr")
+	}
+	// A factory starts only the informers that have been asked for.
+	informer.Informer()
+	return &Controller{
+		policy:     plan.Policy(options),
+		cloud:      inventory.Of(cloud, options.StaleReadWindow),
+		client:     client,
+		informer:   informer,
+		gate:       gate.Gate{Nodes: client.CoreV1().Nodes(), TaintKey: options.TaintKey},
+		queue:      nodes.NewQueue("routegate-routes"),
+		cleanupDue: nodes.NewSignal(),
+		fleet:      plan.NewFleet(),
+		states:     map[string]*nodeState{},
+		waiting:    map[string]bool{},
+		unrouted:   map[string]bool{},
+		ledger:     plan.Ledger{},
+		busy:       map[netip.Prefix]bool{},
+		departed:   map[providers.VMID]time.Time{},
+	}, nil
+}
+
+// GateInitialization returns the client to give to the stock cloud-node
+// controller, so that a Node is gated in the very write that initialises it.
+func (c *Controller) GateInitialization(client kubernetes.Interface) kubernetes.Interface {
+	if c.policy.Observe {
+		return client
+	}
+	c.gatesInitialization.Store(true)
+	return gate.Initialization(client, c.policy.TaintKey, func(node *v1.Node) bool { return c.nodeOf(node).Exempt == "" })
+}
+
+// Run works until ctx is done. It then starts nothing new, and returns once the
+// writes that are on their way to the cloud have ended.
+func (c *Controller) Run(ctx context.Context) error {
+	defer c.queue.ShutDown()
+	c.recorder = nodes.Recorder(ctx, c.client, "routegate")
+	c.cloud.Start(ctx)
+	if err := nodes.Watch(ctx, c.informer, c.nodeChanged); err != nil {
+		return err
+	}
+	c.cloud.Listen(c.cloudChanged)
+	// Before any worker asks for its own node, so that one lookup serves them all.
+	c.startSweep()
+	c.writing.Go(func() { c.sweepPeriodically(ctx) })
+	c.writing.Go(func() { c.cleanUpWhenDue(ctx) })
+	c.queue.Work(ctx, workers, c.syncNode)
+	c.writing.Wait()
+	return nil
+}
+
+func (c *Controller) nodeOf(node *v1.Node) plan.Node { return c.policy.NodeOf(node, c.cloud.Identify) }
+
+// world returns the present state. It shares the controller's maps, so it is good only while mu is held.
+func (c *Controller) world() *plan.World {
+	return &plan.World{
+		Policy: c.policy, Traits: c.cloud.Traits(), Now: c.cloud.Now(),
+		Fleet: c.fleet, Routes: c.cloud.Routes(), VM: c.cloud.VM,
+		Ledger: c.ledger, Busy: c.busy, Departed: c.departed, Unrouted: len(c.unrouted),
+	}
+}
+
+func (c *Controller) nodeChanged(old, current *v1.Node, initial bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if current == nil {
+		c.forget(old.Name)
+		return
+	}
+	node := c.nodeOf(current)
+	if known, ok := c.fleet.Get(node.Name); ok && known.Equal(node) {
+		return
+	}
+	c.fleet.Put(node)
+	delete(c.departed, node.VM)
+	if old == nil {
+		state := &nodeState{history: plan.NewHistory(node, c.cloud.Now())}
+		state.history.Newcomer = !initial
+		c.states[node.Name] = state
+	}
+	c.queue.Add(node.Name)
+}
+
+func (c *Controller) forget(name string) {
+	node, ok := c.fleet.Get(name)
+	if !ok {
+		return
+	}
+	if state := c.states[name]; state.abandon != nil {
+		state.abandon()
+	}
+	c.fleet.Remove(name)
+	delete(c.states, name)
+	delete(c.waiting, name)
+	delete(c.unrouted, name)
+	now := c.cloud.Now()
+	if node.VM != "" && node.Exempt == "" {
+		c.departed[node.VM] = now
+		c.cloud.WantVMs(now, node.VMKey())
+	}
+	// That read wakes the clean-up, and any Node that claims the same range.
+	c.cloud.WantRoutes(now)
+}
+
+// cloudChanged queues the nodes whose verdict a read may have changed.
+func (c *Controller) cloudChanged(update inventory.Update) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name := range c.waiting {
+		c.queue.Add(name)
+	}
+	if c.sweep.ends(update, c.cloud) {
+		for name := range c.states {
+			c.queue.Add(name)
+		}
+	}
+	c.cleanupDue.Send()
+}
