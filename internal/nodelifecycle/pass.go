@@ -1,0 +1,222 @@
+package nodelifecycle
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/routegate/routegate/internal/metrics"
+	"github.com/routegate/routegate/internal/plan"
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+const (
+	// maxLookupGap is how far lookups slow down for a Node that stays unready.
+	maxLookupGap     = time.Minute
+	concurrentWrites = 16
+	byIDTimeout      = 2 * time.Minute
+)
+
+// watch is what is remembered of one unready Node.
+type watch struct {
+	// node is the Node as it was before this pass's lookups.
+	node          *v1.Node
+	key           plan.VMKey
+	uninitialized bool
+
+	decision Decision
+	// changed is when the decision last changed, and looked when it was last made.
+	changed, looked time.Time
+	// listed is what the list showed then.
+	listed    sighting
+	announced string
+}
+
+// sighting is a list's answer, reduced to what would change a decision.
+type sighting struct {
+	found, missing bool
+	state          providers.State
+}
+
+func sightingOf(read plan.VMRead) sighting {
+	return sighting{read.Found(), read.Missing(), read.VM.State}
+}
+
+// pass looks up the VMs that are due, all in one batch, and acts on the answers.
+func (c *Controller) pass(ctx context.Context) error {
+	fleet, recovered := c.survey()
+	start := c.cloud.Now()
+	var due []*watch
+	for _, w := range c.watches {
+		if c.isDue(w, start) {
+			due = append(due, w)
+		}
+	}
+	evidence := c.gather(ctx, start, due, fleet)
+
+	var writes errgroup.Group
+	writes.SetLimit(concurrentWrites)
+	for _, node := range recovered {
+		writes.Go(func() error { return c.setShutDown(ctx, node, false) })
+	}
+	for w, e := range evidence {
+		c.decide(w, e)
+		writes.Go(func() error { return c.act(ctx, w) })
+	}
+	err := writes.Wait()
+
+	held := 0
+	for _, w := range c.watches {
+		if w.decision.Action == Hold {
+			held++
+		}
+	}
+	metrics.DeletionsOnHold.WithLabelValues(metrics.KindNode).Set(float64(held))
+	return err
+}
+
+// survey brings the watches up to date with the cache. It returns every managed
+// Node's VM, and the Ready Nodes that still have the shutdown taint.
+func (c *Controller) survey() (fleet []plan.VMKey, recovered []*v1.Node) {
+	all, _ := c.informer.Lister().List(labels.Everything()) // A cache's List cannot fail.
+	unready := map[types.UID]bool{}
+	for _, current := range all {
+		node := c.policy.NodeOf(current, c.cloud.Identify)
+		if node.Exempt != "" || node.VM == "" {
+			continue
+		}
+		fleet = append(fleet, node.VMKey())
+		if plan.IsReady(current) {
+			if isShutDown(current) {
+				recovered = append(recovered, current)
+			}
+			continue
+		}
+		unready[node.UID] = true
+		if c.watches[node.UID] == nil {
+			c.watches[node.UID] = &watch{key: node.VMKey(), changed: time.Now()}
+		}
+		c.watches[node.UID].node, c.watches[node.UID].uninitialized = current, node.Uninitialized
+	}
+	maps.DeleteFunc(c.watches, func(uid types.UID, _ *watch) bool { return !unready[uid] })
+	return fleet, recovered
+}
+
+// isDue slows lookups down as a Node stays as it is. Where the route
+// controller's lists show no change, they stand in for ours.
+func (c *Controller) isDue(w *watch, now time.Time) bool {
+	listed := c.cloud.VM(w.key)
+	switch w.decision.Action {
+	case Delete:
+		return true
+	case Taint, Untaint:
+		if isShutDown(w.node) != (w.decision.Action == Taint) {
+			return true
+		}
+	case Wait, Hold:
+		if w.looked.Before(w.decision.Due) && !now.Before(w.decision.Due) {
+			return true
+		}
+	case Leave:
+	}
+	if w.looked.IsZero() || sightingOf(listed) != w.listed {
+		return true
+	}
+	last := w.looked
+	if listed.Found() {
+		last = listed.Began
+	}
+	gap := max(c.options.MonitorPeriod, min(now.Sub(w.changed)/4, maxLookupGap))
+	// Half a period of slack keeps a late tick from skipping a turn.
+	return now.Sub(last) >= gap-c.options.MonitorPeriod/2
+}
+
+// gather reads the cloud for the watches. It returns nothing if it is cut short.
+func (c *Controller) gather(ctx context.Context, start time.Time, due []*watch, fleet []plan.VMKey) map[*watch]Evidence {
+	var keys []plan.VMKey
+	for _, w := range due {
+		keys = append(keys, w.key)
+	}
+	missing := func(key plan.VMKey) bool { return c.cloud.VM(key).Missing() }
+	// A miss is weighed against the whole fleet, which shows a witness and the size of the loss.
+	if !slices.ContainsFunc(keys, missing) && c.cloud.AwaitVMs(ctx, start, keys...) != nil {
+		return nil
+	}
+	if slices.ContainsFunc(keys, missing) && c.cloud.AwaitVMs(ctx, start, fleet...) != nil {
+		return nil
+	}
+	hit, witnessed := 0, false
+	for _, key := range fleet {
+		read := c.cloud.VM(key)
+		witnessed = witnessed || read.Found() && read.Began.After(start)
+		if read.Missing() {
+			hit++
+		}
+	}
+	c.setBrake(ctx, hit, len(fleet))
+
+	evidence := map[*watch]Evidence{}
+	var unlisted []providers.VMID
+	for _, w := range due {
+		read := c.cloud.VM(w.key)
+		w.listed = sightingOf(read)
+		evidence[w] = Evidence{VM: w.key.ID, Answer: read.Answer, At: start, Uninitialized: w.uninitialized, Witnessed: witnessed, Braking: c.braking}
+		if read.Missing() && witnessed {
+			unlisted = append(unlisted, w.key.ID)
+		}
+	}
+	c.askByID(ctx, unlisted, evidence)
+	return evidence
+}
+
+// askByID puts the cloud's own word in place of a list's silence.
+func (c *Controller) askByID(ctx context.Context, ids []providers.VMID, evidence map[*watch]Evidence) {
+	if len(ids) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, byIDTimeout)
+	defer cancel()
+	slices.Sort(ids)
+	answers := c.cloud.GetVMs(ctx, slices.Compact(ids))
+	for w, e := range evidence {
+		if !w.listed.missing {
+			continue
+		}
+		var ok bool
+		if e.Answer, ok = answers[e.VM]; !ok {
+			e.Answer.Err = errors.New("the backend gave no answer for this VM")
+		}
+		evidence[w] = e
+	}
+}
+
+func (c *Controller) decide(w *watch, e Evidence) {
+	misses := w.decision.Misses
+	if c.cloud.VM(w.key).LastSeen.After(misses.First) {
+		// Somebody's list has shown the VM since the run began.
+		misses = Misses{}
+	}
+	decision := c.options.Decide(e, misses)
+	if decision.Action != w.decision.Action {
+		w.changed = e.At
+	}
+	w.decision, w.looked = decision, e.At
+}
+
+func (c *Controller) setBrake(ctx context.Context, hit, total int) {
+	braking := c.policy.Brakes(hit, total)
+	if braking && !c.braking {
+		klog.FromContext(ctx).Error(nil, "The brake is on: many Nodes' VMs are not found at once, so deletions wait longer. "+
+			"Unless the cluster is shrinking, check the credentials", "notFound", hit, "nodes", total)
+	}
+	c.braking = braking
+	metrics.SetFlag(metrics.Brake.WithLabelValues("lifecycle"), braking)
+}
