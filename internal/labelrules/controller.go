@@ -1,0 +1,28 @@
+package labelrules
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/routegate/routegate/internal/inert"
+	"github.com/routegate/routegate/internal/nodes"
+)
+
+// Run keeps every Node in line with the rules until ctx is done.
+func (s Set) Run(ctx context.Context, client corev1.NodeInterface, informer coreinformers.NodeInformer) error {
+	wrong := func(node *v1.Node) bool { return !s.Plan(node).Empty() }
+	return nodes.Enforce(ctx, "routegate-labels", informer, wrong, func(ctx context.Context, node *v1.Node) error {
+		change := s.Plan(node)
+		if _, err := nodes.SetMetadata(ctx, client, node, change.Labels, change.Annotations); err != nil {
+			return err
+		}
+		for key, value := range change.Labels {
+			klog.FromContext(ctx).Info("Changed a label", "node", klog.KObj(node), "label", inert.Text(key), "present", value != nil)
+		}
+		return nil
+	})
+}

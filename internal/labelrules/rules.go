@@ -1,0 +1,147 @@
+// Package labelrules keeps labels on exactly the Nodes that rules describe.
+package labelrules
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+)
+
+// OwnedAnnotation records the labels that routegate has set on a Node, as a
+// JSON object of their keys and values. Nodes store it, so its format is fixed.
+const OwnedAnnotation = "routegate.io/managed-labels"
+
+// Rule puts a label on each Node that it selects and whose taints it tolerates.
+type Rule struct {
+	Name        string
+	Key, Value  string
+	Selector    labels.Selector
+	Tolerations []v1.Toleration
+}
+
+// WorkerRule gives the worker role to a control-plane node that accepts ordinary pods.
+func WorkerRule() Rule {
+	rule := Rule{Name: "control-plane-as-worker", Key: "node-role.kubernetes.io/worker"}
+	rule.Selector, _ = labels.Parse("node-role.kubernetes.io/control-plane")
+	// A role should outlast every state that passes by itself.
+	for _, key := range []string{
+		v1.TaintNodeUnschedulable, v1.TaintNodeNotReady, v1.TaintNodeUnreachable,
+		v1.TaintNodeMemoryPressure, v1.TaintNodeDiskPressure, v1.TaintNodePIDPressure,
+	} {
+		rule.Tolerations = append(rule.Tolerations, v1.Toleration{Key: key, Operator: v1.TolerationOpExists})
+	}
+	return rule
+}
+
+func (r Rule) holds(nodeLabels labels.Set, taints []v1.Taint) bool {
+	blocking := func(t *v1.Taint) bool { return t.Effect != v1.TaintEffectPreferNoSchedule }
+	_, untolerated := corev1helpers.FindMatchingUntoleratedTaint(logr.Discard(), taints, r.Tolerations, blocking, false)
+	return !untolerated && r.Selector.Matches(nodeLabels)
+}
+
+func (r Rule) reads(key string) bool {
+	requirements, _ := r.Selector.Requirements()
+	return slices.ContainsFunc(requirements, func(req labels.Requirement) bool { return req.Key() == key })
+}
+
+// Set is rules in an order in which each comes after those whose labels it
+// reads. The empty Set takes away every label that routegate has set.
+type Set struct{ ordered []Rule }
+
+// NewSet refuses rules that could contradict each other or make a label flap.
+func NewSet(rules []Rule) (Set, error) {
+	for i, rule := range rules {
+		for _, earlier := range rules[:i] {
+			if earlier.Name == rule.Name {
+				return Set{}, fmt.Errorf("rule %q: name: two rules have it; rename one", rule.Name)
+			}
+			if earlier.Key == rule.Key && earlier.Value != rule.Value {
+				return Set{}, fmt.Errorf("rule %q: label: rule %q gives %s another value; use one value, or two keys", rule.Name, earlier.Name, rule.Key)
+			}
+		}
+	}
+	var set Set
+	for pending := slices.Clone(rules); len(pending) > 0; {
+		next := slices.IndexFunc(pending, func(rule Rule) bool { return dependency(rule, pending) < 0 })
+		if next < 0 {
+			return Set{}, cycleError(pending)
+		}
+		set.ordered = append(set.ordered, pending[next])
+		pending = slices.Delete(pending, next, next+1)
+	}
+	return set, nil
+}
+
+func dependency(rule Rule, among []Rule) int {
+	return slices.IndexFunc(among, func(other Rule) bool { return rule.reads(other.Key) })
+}
+
+// cycleError names one loop among rules that each depend on another of them.
+func cycleError(rules []Rule) error {
+	var path []int
+	at := 0
+	for ; !slices.Contains(path, at); at = dependency(rules[at], rules) {
+		path = append(path, at)
+	}
+	var keys []string
+	for _, i := range append(path[slices.Index(path, at):], at) {
+		keys = append(keys, rules[i].Key)
+	}
+	return fmt.Errorf("rule %q: nodeSelector: it depends on the rule's own label (%s), which could make it flap; select on other labels",
+		rules[at].Name, strings.Join(keys, " depends on "))
+}
+
+// Change is the edit that brings one Node in line. A nil value removes its key.
+type Change struct {
+	Labels      map[string]*string
+	Annotations map[string]*string
+}
+
+// Empty reports whether the Node is in line already.
+func (c Change) Empty() bool { return len(c.Labels) == 0 && len(c.Annotations) == 0 }
+
+// Plan is pure. A label counts as ours only while it has the value that we recorded.
+func (s Set) Plan(node *v1.Node) Change {
+	var recorded map[string]string
+	if json.Unmarshal([]byte(node.Annotations[OwnedAnnotation]), &recorded) != nil {
+		recorded = nil
+	}
+	want := labels.Set{}
+	for key, value := range node.Labels {
+		if ours, ok := recorded[key]; !ok || ours != value {
+			want[key] = value
+		}
+	}
+	owned := map[string]string{}
+	for _, rule := range s.ordered {
+		if !want.Has(rule.Key) && rule.holds(want, node.Spec.Taints) {
+			want[rule.Key], owned[rule.Key] = rule.Value, rule.Value
+		}
+	}
+
+	change := Change{Labels: map[string]*string{}}
+	for key := range node.Labels {
+		if !want.Has(key) {
+			change.Labels[key] = nil
+		}
+	}
+	for key, value := range owned {
+		if have, ok := node.Labels[key]; !ok || have != value {
+			change.Labels[key] = &value
+		}
+	}
+	if _, annotated := node.Annotations[OwnedAnnotation]; len(owned) == 0 && annotated {
+		change.Annotations = map[string]*string{OwnedAnnotation: nil}
+	} else if !maps.Equal(owned, recorded) {
+		record, _ := json.Marshal(owned) // A map of strings always encodes.
+		change.Annotations = map[string]*string{OwnedAnnotation: new(string(record))}
+	}
+	return change
+}
