@@ -1,0 +1,147 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/klog/v2"
+
+	"github.com/routegate/routegate/internal/config"
+)
+
+const releaseTimeout = 5 * time.Second
+
+var errLeaseLost = errors.New("lost the lease: exiting, so that nothing more is written")
+
+// elect leads once this replica holds the lease. It returns at once if the
+// lease is lost, and the process then exits with its writes unfinished.
+func (m *manager) elect(ctx context.Context) error {
+	election := m.stock.ComponentConfig.Generic.LeaderElection
+	if !election.LeaderElect {
+		return m.leadUntil(ctx, nil)
+	}
+	lock, err := m.newLock()
+	if err != nil {
+		return err
+	}
+	// The lease is renewed past the signal, for as long as writes are draining.
+	electing, stopElecting := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopElecting()
+	leading, lost := make(chan struct{}), make(chan struct{})
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock: lock, Name: election.ResourceName, WatchDog: m.leaseHealth,
+		LeaseDuration: election.LeaseDuration.Duration, RenewDeadline: election.RenewDeadline.Duration, RetryPeriod: election.RetryPeriod.Duration,
+		// Not ReleaseOnCancel: after a failed renewal that would hold the news
+		// back, and hand the lease on, while the controllers still write.
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(context.Context) { close(leading) },
+			OnStoppedLeading: func() { close(lost) },
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("%w: check the --leader-elect flags", err)
+	}
+	m.leaseHealth.SetLeaderElection(elector)
+	go elector.Run(electing)
+
+	select {
+	case <-leading:
+		go watchForSuccessor(electing, elector, stopElecting)
+		if err = m.leadUntil(ctx, lost); errors.Is(err, errLeaseLost) || errors.Is(err, errStillWriting) {
+			return err
+		}
+	case <-ctx.Done():
+	}
+	stopElecting()
+	<-lost
+	if elector.IsLeader() {
+		release(context.WithoutCancel(ctx), lock)
+	}
+	return err
+}
+
+// watchForSuccessor ends the term as soon as the elector has seen another
+// holder, as it does after this process was frozen. Left alone, it would keep
+// trying to renew until its deadline.
+func watchForSuccessor(ctx context.Context, elector *leaderelection.LeaderElector, end func()) {
+	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, false, func(context.Context) (bool, error) {
+		return !elector.IsLeader(), nil
+	})
+	end()
+}
+
+var errStillWriting = errors.New("writes outlasted --shutdown-timeout: exiting, and leaving the lease to expire")
+
+// leadUntil runs the controllers until ctx is done and they have drained, or lost is closed.
+func (m *manager) leadUntil(ctx context.Context, lost <-chan struct{}) error {
+	leading, stop := context.WithCancel(ctx)
+	defer stop()
+	done := make(chan error, 1)
+	go func() { done <- m.lead(leading) }()
+	var timeout <-chan time.Time
+	for signalled := ctx.Done(); ; {
+		select {
+		case err := <-done:
+			return err
+		case <-lost:
+			return errLeaseLost
+		case <-signalled:
+			klog.FromContext(ctx).Info("Stopping: finishing the writes under way")
+			signalled, timeout = nil, time.After(m.options.ShutdownTimeout)
+		case <-timeout:
+			return errStillWriting
+		}
+	}
+}
+
+func (m *manager) newLock() (resourcelock.Interface, error) {
+	kubeconfig, err := m.stock.Kubeconfig, error(nil)
+	if path := m.options.LeaderElectKubeconfig; path == config.InCluster {
+		kubeconfig, err = rest.InClusterConfig()
+	} else if path != "" {
+		kubeconfig, err = clientcmd.BuildConfigFromFlags("", path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--leader-elect-kubeconfig: %w: name the kubeconfig of the cluster that holds the lease", err)
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		return nil, err
+	}
+	election := m.stock.ComponentConfig.Generic.LeaderElection
+	return resourcelock.NewFromKubeconfig(election.ResourceLock, election.ResourceNamespace, election.ResourceName,
+		resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())}, kubeconfig, election.RenewDeadline.Duration)
+}
+
+// release hands the lease on. If that fails, it expires by itself.
+func release(ctx context.Context, lock resourcelock.Interface) {
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
+	defer cancel()
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		held, _, err := lock.Get(ctx)
+		if err != nil || held.HolderIdentity != lock.Identity() {
+			return err
+		}
+		now := metav1.Now()
+		return lock.Update(ctx, resourcelock.LeaderElectionRecord{
+			LeaderTransitions: held.LeaderTransitions, LeaseDurationSeconds: 1, AcquireTime: now, RenewTime: now,
+		})
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		klog.FromContext(ctx).Error(err, "Could not release the lease; a standby leads once it expires")
+		return
+	}
+	klog.FromContext(ctx).Info("Released the lease")
+}

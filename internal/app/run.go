@@ -1,0 +1,133 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apiserver/pkg/server/healthz"
+	"k8s.io/client-go/tools/leaderelection"
+	stockconfig "k8s.io/cloud-provider/app/config"
+	managerapp "k8s.io/controller-manager/app"
+	managerhealthz "k8s.io/controller-manager/pkg/healthz"
+	"k8s.io/klog/v2"
+
+	"github.com/routegate/routegate/internal/config"
+	"github.com/routegate/routegate/internal/inert"
+	"github.com/routegate/routegate/internal/metrics"
+	"github.com/routegate/routegate/internal/version"
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+const (
+	connectTimeout  = time.Minute
+	maxConnectDelay = 15 * time.Second
+	// leaseHealthSlack is how long past its lease a stuck leader still passes for alive.
+	leaseHealthSlack = 20 * time.Second
+)
+
+// manager is one replica.
+type manager struct {
+	options  *config.Options
+	settings *config.Settings
+	stock    *stockconfig.CompletedConfig
+	// cloud is nil until it has been reached.
+	cloud       providers.Cloud
+	leaseHealth *leaderelection.HealthzAdaptor
+}
+
+func run(ctx context.Context, options *config.Options) error {
+	settings, err := options.Settings()
+	if err != nil {
+		return err
+	}
+	m := &manager{options: options, settings: settings, leaseHealth: leaderelection.NewLeaderHealthzAdaptor(leaseHealthSlack)}
+	if m.stock, err = options.Manager(); err != nil {
+		return err
+	}
+	// The port outlives ctx, so that a leader passes its probes while it drains.
+	serving := make(chan struct{})
+	defer close(serving)
+	if err := m.serve(serving); err != nil {
+		return err
+	}
+	// One attempt comes before the first log line, so that a bad config is all that is printed.
+	if err := m.connectOnce(ctx); err != nil && !mayPass(err) && ctx.Err() == nil {
+		return err
+	}
+	logger := klog.FromContext(ctx)
+	logger.Info("Starting", "version", version.String())
+	for _, warning := range options.Warnings() {
+		klog.Warning(warning)
+	}
+
+	// A replica that cannot reach the cloud leaves the lease to one that can,
+	// unless it is here to release nodes.
+	if !m.releasesNodes() {
+		err = m.connect(ctx)
+	}
+	if err == nil {
+		err = m.elect(ctx)
+	}
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func (m *manager) releasesNodes() bool { return !m.settings.RunsRoutes || m.settings.Routes.Observe }
+
+// serve answers /healthz and /metrics. No health check looks at the cloud: a restart would not mend it.
+func (m *manager) serve(stop <-chan struct{}) error {
+	if m.stock.SecureServing == nil {
+		return nil
+	}
+	health := managerhealthz.NewMutableHealthzHandler(healthz.PingHealthz, m.leaseHealth)
+	mux := managerapp.NewBaseHandler(&m.stock.ComponentConfig.Generic.Debugging, health)
+	handler := managerapp.BuildHandlerChain(mux, &m.stock.Authorization, &m.stock.Authentication)
+	if _, _, err := m.stock.SecureServing.Serve(handler, 0, stop); err != nil {
+		return fmt.Errorf("serve on the secure port: %w", err)
+	}
+	return nil
+}
+
+func (m *manager) connectOnce(ctx context.Context) error {
+	metrics.SetFlag(metrics.CloudConnected.WithLabelValues(), false)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	cloud, err := m.settings.Factory(ctx, m.settings.Cloud)
+	if err != nil {
+		return err
+	}
+	m.cloud = cloud
+	metrics.SetFlag(metrics.CloudConnected.WithLabelValues(), true)
+	return nil
+}
+
+// connect waits for a cloud that is merely unreachable.
+func (m *manager) connect(ctx context.Context) error {
+	for delay := time.Second; m.cloud == nil; delay = min(2*delay, maxConnectDelay) {
+		err := m.connectOnce(ctx)
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case !mayPass(err):
+			return err
+		}
+		klog.FromContext(ctx).Error(inert.Error(err), "Waiting for the cloud", "retryIn", delay)
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(delay):
+		}
+	}
+	return nil
+}
+
+func mayPass(err error) bool {
+	return errors.Is(err, providers.ErrTransient) || errors.Is(err, providers.ErrThrottled) ||
+		errors.Is(err, providers.ErrDenied) || errors.Is(err, context.DeadlineExceeded)
+}

@@ -1,0 +1,80 @@
+// Package config is the command line that the manager and the operator commands share.
+package config
+
+import (
+	"fmt"
+	"time"
+
+	"k8s.io/cloud-provider/options"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/logs"
+	logsapi "k8s.io/component-base/logs/api/v1"
+
+	"github.com/routegate/routegate/internal/nodelifecycle"
+	"github.com/routegate/routegate/pkg/routes"
+)
+
+// OwnSection is the section of the help that has routegate's own flags.
+const OwnSection = "routegate"
+
+// InCluster is the value of --leader-elect-kubeconfig that means the pod's own cluster.
+const InCluster = "in-cluster"
+
+// Options are the flags' values.
+type Options struct {
+	Stock     *options.CloudControllerManagerOptions
+	Logs      *logs.Options
+	Routes    routes.Options
+	Lifecycle nodelifecycle.Options
+
+	LabelRulesFile        string
+	ControlPlaneAsWorker  bool
+	LeaderElectKubeconfig string
+	ShutdownTimeout       time.Duration
+
+	// Sections holds every flag.
+	Sections cliflag.NamedFlagSets
+}
+
+// New returns the defaults, bound to their flags.
+func New() (*Options, error) {
+	stock, err := options.NewCloudControllerManagerOptions()
+	if err != nil {
+		return nil, fmt.Errorf("default options: %w", err)
+	}
+	// A join takes five writes, and the API server's own fairness rules protect it.
+	stock.Generic.ClientConnection.QPS, stock.Generic.ClientConnection.Burst = 200, 400
+	// These workers mostly wait for a lookup that they share, so more make fewer calls.
+	stock.NodeController.ConcurrentNodeSyncs = 200
+	// A standby polls every 1 to 2.2 retry periods, and should lead within 3 s of a release.
+	stock.Generic.LeaderElection.RetryPeriod.Duration = time.Second
+
+	o := &Options{
+		Stock: stock, Logs: logs.NewOptions(), Routes: routes.DefaultOptions(), Lifecycle: nodelifecycle.DefaultOptions(),
+		ShutdownTimeout: 10 * time.Second,
+	}
+	o.Sections = stock.Flags(controllerNames(), unsupportedControllers(), controllerAliases(), nil, nil)
+	o.addOwnFlags()
+	logsapi.AddFlags(o.Logs, o.Sections.FlagSet("logs"))
+	addVendorFlags(o.Sections.FlagSet(vendorSection))
+	o.Sections.FlagSet("generic").Lookup("cluster-cidr").Usage = "The cluster's pod ranges, with commas between them. No route outside them is written."
+	return o, nil
+}
+
+func (o *Options) addOwnFlags() {
+	fs := o.Sections.FlagSet(OwnSection)
+	// Ours come first in the help.
+	o.Sections.Order = append([]string{OwnSection}, o.Sections.Order[:len(o.Sections.Order)-1]...)
+	o.Routes.AddFlags(fs)
+	fs.DurationVar(&o.Lifecycle.NotFoundWait, "vm-not-found-wait", o.Lifecycle.NotFoundWait,
+		"How long an unready Node's VM must stay not found before the Node is deleted. Five times this while the brake is on.")
+	fs.DurationVar(&o.Lifecycle.NewNotFoundWait, "new-vm-not-found-wait", o.Lifecycle.NewNotFoundWait,
+		"The same for a Node that was never initialised, whose VM the cloud may not list yet.")
+	fs.StringVar(&o.LabelRulesFile, "label-rules-file", "", "YAML file of label rules, read at start.")
+	fs.BoolVar(&o.ControlPlaneAsWorker, "label-control-plane-as-worker", false,
+		"Give the worker role to control-plane nodes that accept ordinary pods. Some add-ons reconfigure or reboot every worker.")
+	fs.StringVar(&o.LeaderElectKubeconfig, "leader-elect-kubeconfig", "",
+		"Kubeconfig of the cluster that holds the lease, or "+InCluster+" for the one that the pod runs in. Empty means the cluster that is served.")
+	fs.DurationVar(&o.ShutdownTimeout, "shutdown-timeout", o.ShutdownTimeout,
+		"How long a stopping leader waits for its writes. If they outlast this, it leaves the lease to expire.")
+}

@@ -1,0 +1,120 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"k8s.io/cloud-provider/app/config"
+	"k8s.io/cloud-provider/names"
+	managerapp "k8s.io/controller-manager/app"
+
+	"github.com/routegate/routegate/internal/labelrules"
+	"github.com/routegate/routegate/internal/nodelifecycle"
+	"github.com/routegate/routegate/internal/plan"
+	"github.com/routegate/routegate/pkg/providers"
+	"github.com/routegate/routegate/pkg/routes"
+)
+
+// Settings are the options, checked and put together.
+type Settings struct {
+	Factory providers.Factory
+	Cloud   providers.Config
+
+	Routes    routes.Options
+	Lifecycle nodelifecycle.Options
+	// Labels is nil when no rules are configured.
+	Labels *labelrules.Set
+
+	RunsCloudNode, RunsRoutes, RunsLifecycle bool
+}
+
+// Policy returns the settings as the plan takes them.
+func (s *Settings) Policy() plan.Policy { return plan.Policy(s.Routes) }
+
+// Settings checks the options, and reads the label rules. It makes no call.
+func (o *Options) Settings() (*Settings, error) {
+	shared := o.Stock.KubeCloudShared
+	factory, err := providers.Lookup(shared.CloudProvider.Name)
+	if err != nil {
+		return nil, err
+	}
+	if err := o.Stock.Validate(controllerNames(), unsupportedControllers(), controllerAliases(), nil, nil); err != nil {
+		return nil, fmt.Errorf("%w: see --help for the values that each flag takes", err)
+	}
+	s := &Settings{
+		Factory: factory, Routes: o.Routes, Lifecycle: o.Lifecycle,
+		RunsCloudNode: o.enabled(names.CloudNodeController),
+		RunsRoutes:    o.enabled(names.NodeRouteController) && shared.ConfigureCloudRoutes,
+		RunsLifecycle: o.enabled(names.CloudNodeLifecycleController),
+	}
+	s.Routes.Period = shared.RouteReconciliationPeriod.Duration
+	s.Lifecycle.MonitorPeriod = o.Stock.NodeLifecycleController.NodeMonitorPeriod.Duration
+	if s.RunsRoutes {
+		if s.Routes.ClusterRanges, err = routes.ParseClusterRanges(shared.ClusterCIDR); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.Routes.Validate(); err != nil {
+		return nil, err
+	}
+	if min(s.Lifecycle.MonitorPeriod, s.Lifecycle.NotFoundWait, s.Lifecycle.NewNotFoundWait) <= 0 {
+		return nil, errors.New("--node-monitor-period, --vm-not-found-wait and --new-vm-not-found-wait must be above zero: use a duration like 30s")
+	}
+	s.Cloud = providers.Config{
+		File: shared.CloudProvider.CloudConfigFile, ClusterName: shared.ClusterName,
+		ClusterRanges: s.Routes.ClusterRanges, AllowUntagged: shared.AllowUntaggedCloud,
+	}
+	s.Labels, err = o.labelRules()
+	return s, err
+}
+
+func (o *Options) labelRules() (*labelrules.Set, error) {
+	var rules []labelrules.Rule
+	if o.ControlPlaneAsWorker {
+		rules = append(rules, labelrules.WorkerRule())
+	}
+	if o.LabelRulesFile != "" {
+		fromFile, err := labelrules.Load(o.LabelRulesFile)
+		if err != nil {
+			return nil, fmt.Errorf("--label-rules-file: %w", err)
+		}
+		rules = append(rules, fromFile...)
+	} else if len(rules) == 0 {
+		return nil, nil //nolint:nilnil // No rules is a setting, and differs from an empty file.
+	}
+	set, err := labelrules.NewSet(rules)
+	if err != nil {
+		return nil, fmt.Errorf("--label-rules-file: %s: %w", o.LabelRulesFile, err)
+	}
+	return &set, nil
+}
+
+// Manager builds the stock manager's clients and opens its port.
+func (o *Options) Manager() (*config.CompletedConfig, error) {
+	// There are no webhooks, so their port stays free for the vendor's manager.
+	o.Stock.Webhook, o.Stock.WebhookServing = nil, nil
+	cfg, err := o.Stock.Config(controllerNames(), unsupportedControllers(), controllerAliases(), nil, nil)
+	if err != nil {
+		return nil, fmt.Errorf("%w: check --kubeconfig and --secure-port", err)
+	}
+	return cfg.Complete(), nil
+}
+
+// controllers returns --controllers with aliases spelled out.
+func (o *Options) controllers() []string {
+	aliases := controllerAliases()
+	var list []string
+	for _, entry := range o.Stock.Generic.Controllers {
+		name := strings.TrimPrefix(entry, "-")
+		if full, ok := aliases[name]; ok {
+			entry = strings.TrimSuffix(entry, name) + full
+		}
+		list = append(list, entry)
+	}
+	return list
+}
+
+func (o *Options) enabled(name string) bool {
+	return managerapp.IsControllerEnabled(name, nil, o.controllers())
+}

@@ -1,0 +1,132 @@
+package config
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/spf13/pflag"
+	"k8s.io/cloud-provider/names"
+)
+
+const vendorSection = "accepted from the vendors' managers and ignored"
+
+const (
+	loadBalancers = "load balancers are left to the vendor's manager"
+	podRanges     = "pod ranges are left to kube-controller-manager or the vendor's manager"
+	tagging       = "tagging is left to the vendor's manager"
+	notOurs       = "routegate has no such feature"
+)
+
+// unsupported holds the vendors' controllers that routegate lacks, by name.
+var unsupported = map[string]struct{ alias, why string }{
+	names.ServiceLBController:       {"service", loadBalancers},
+	"gke-service-lb-controller":     {"gke-service", loadBalancers},
+	"node-ipam-controller":          {"nodeipam", podRanges},
+	"gke-tenant-controller-manager": {"gke-tenant", notOurs},
+	"gkenetworkparamset":            {"", notOurs},
+	"tagging":                       {"", tagging},
+}
+
+func unsupportedControllers() []string { return slices.Sorted(maps.Keys(unsupported)) }
+
+func controllerNames() []string {
+	return append([]string{names.CloudNodeController, names.CloudNodeLifecycleController, names.NodeRouteController}, unsupportedControllers()...)
+}
+
+func controllerAliases() map[string]string {
+	aliases := names.CCMControllerAliases()
+	for name, controller := range unsupported {
+		if controller.alias != "" {
+			aliases[controller.alias] = name
+		}
+	}
+	return aliases
+}
+
+type origin int
+
+const (
+	stockFlag origin = iota
+	vendorValue
+	vendorSwitch
+)
+
+// ignoredFlags parse, so that a vendor's command line works as it is, and warn.
+var ignoredFlags = map[string]struct {
+	origin origin
+	why    string
+}{
+	"concurrent-service-syncs":        {stockFlag, loadBalancers},
+	"cidr-allocator-type":             {stockFlag, podRanges},
+	"concurrent-node-lifecycle-syncs": {stockFlag, "lookups are batched instead"},
+	"controller-start-interval":       {stockFlag, "the controllers start together"},
+	"enable-leader-migration":         {stockFlag, notOurs},
+	"leader-migration-config":         {stockFlag, notOurs},
+	"webhooks":                        {stockFlag, notOurs},
+
+	"tags":                           {vendorValue, tagging},
+	"resources":                      {vendorValue, tagging},
+	"tagging-controller-rate-limit":  {vendorValue, tagging},
+	"tagging-controller-burst-limit": {vendorValue, tagging},
+	"tagging-controller-concurrent-node-syncs": {vendorValue, tagging},
+	"tagging-controller-enable-batching":       {vendorSwitch, tagging},
+
+	"service-cluster-ip-range":                 {vendorValue, podRanges},
+	"node-cidr-mask-size":                      {vendorValue, podRanges},
+	"node-cidr-mask-size-ipv4":                 {vendorValue, podRanges},
+	"node-cidr-mask-size-ipv6":                 {vendorValue, podRanges},
+	"enable-multi-subnet-cluster":              {vendorSwitch, podRanges},
+	"enable-multi-networking":                  {vendorSwitch, podRanges},
+	"enable-node-network-config":               {vendorSwitch, podRanges},
+	"enable-multi-project":                     {vendorSwitch, "the project in a provider ID is always honoured"},
+	"enable-rbs-default-l4-netlb":              {vendorSwitch, loadBalancers},
+	"enable-l4-lb-annotations":                 {vendorSwitch, loadBalancers},
+	"enable-l4-deny-firewall":                  {vendorSwitch, loadBalancers},
+	"enable-l4-deny-firewall-rollback-cleanup": {vendorSwitch, loadBalancers},
+	"enable-gke-tenant-controller":             {vendorSwitch, notOurs},
+}
+
+func addVendorFlags(fs *pflag.FlagSet) {
+	for name, flag := range ignoredFlags {
+		switch flag.origin {
+		case vendorValue:
+			fs.StringArray(name, nil, "Ignored: "+flag.why+".")
+		case vendorSwitch:
+			fs.Bool(name, false, "Ignored: "+flag.why+".")
+		case stockFlag:
+		}
+	}
+}
+
+// IgnoredFlags returns why each flag that has no effect has none, by its name.
+func IgnoredFlags() map[string]string {
+	reasons := map[string]string{}
+	for name, flag := range ignoredFlags {
+		reasons[name] = flag.why
+	}
+	return reasons
+}
+
+// Warnings lists what the command line asks for that routegate does not do.
+func (o *Options) Warnings() []string {
+	var warnings []string
+	for _, section := range o.Sections.Order {
+		o.Sections.FlagSets[section].VisitAll(func(flag *pflag.Flag) {
+			if ignored, ok := ignoredFlags[flag.Name]; ok && flag.Changed {
+				warnings = append(warnings, "--"+flag.Name+" is ignored: "+ignored.why)
+			}
+		})
+	}
+	for _, name := range o.controllers() {
+		if controller, ok := unsupported[name]; ok {
+			warnings = append(warnings, "controller "+name+" does not run: "+controller.why)
+		}
+	}
+	if o.enabled(names.ServiceLBController) && !slices.Contains(o.controllers(), names.ServiceLBController) {
+		warnings = append(warnings, "Services of type LoadBalancer get no controller here: "+loadBalancers)
+	}
+	if o.Stock.KubeCloudShared.AllocateNodeCIDRs {
+		warnings = append(warnings, "--allocate-node-cidrs allocates nothing here: "+podRanges)
+	}
+	return warnings
+}
