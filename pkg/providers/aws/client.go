@@ -193,6 +193,10 @@ func (c *client) instances(ctx context.Context, in ec2.DescribeInstancesInput) (
 		if err != nil {
 			return nil, nil, err
 		}
+		if out.Reservations == nil {
+			// The SDK takes any 200, even a proxy's blank page, for a list without instances.
+			return nil, nil, providers.Classify(providers.ErrTransient, fmt.Errorf("%s: the answer holds no list of instances", describeInstances))
+		}
 		for _, reservation := range out.Reservations {
 			instances = append(instances, reservation.Instances...)
 		}

@@ -67,8 +67,8 @@ func addLabels[K comparable](ctx context.Context, l *labeler, answers map[K]prov
 		}
 	}
 	fetches := slices.Concat(
-		l.zones.request(ctx, slices.Collect(maps.Values(zones))),
-		l.topologies.request(ctx, slices.Collect(maps.Values(boots))))
+		l.zones.request(ctx, l.patience, slices.Collect(maps.Values(zones))),
+		l.topologies.request(ctx, l.patience, slices.Collect(maps.Values(boots))))
 	patient, cancel := context.WithTimeout(ctx, l.patience)
 	defer cancel()
 	for _, done := range fetches {
@@ -153,7 +153,7 @@ func (c *labelCache[K]) get(key K) map[string]string {
 
 // request starts to fetch what is not known. It returns a channel for each fetch
 // that is young enough to be worth a wait.
-func (c *labelCache[K]) request(ctx context.Context, keys []K) (fetches []<-chan struct{}) {
+func (c *labelCache[K]) request(ctx context.Context, patience time.Duration, keys []K) (fetches []<-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Now().Before(c.pausedUntil) {
@@ -167,7 +167,7 @@ func (c *labelCache[K]) request(ctx context.Context, keys []K) (fetches []<-chan
 		if _, ok := c.pending[key]; !ok {
 			c.pending[key] = pendingLabels{since: time.Now(), done: make(chan struct{})}
 		}
-		if time.Since(c.pending[key].since) < labelPatience {
+		if time.Since(c.pending[key].since) < patience {
 			fetches = append(fetches, c.pending[key].done)
 		}
 	}

@@ -17,7 +17,10 @@ import (
 // unusedDestination is reserved for documentation, so no table should hold it.
 var unusedDestination = netip.MustParsePrefix("192.0.2.255/32")
 
-var errNothingToTry = errors.New("a dry run needs a route table and a Node's instance to name")
+var (
+	errNothingToTry = errors.New("a dry run needs a route table and a Node's instance to name")
+	errNoDryRun     = errors.New("this endpoint does not heed DryRun")
+)
 
 // probe is the outcome of one action's dry run.
 type probe struct {
@@ -28,8 +31,8 @@ type probe struct {
 	without string
 }
 
-// inspectPermissions asks EC2 with DryRun. Each request would also change
-// nothing on an imitation of EC2 that ignores that flag.
+// inspectPermissions asks EC2 with DryRun. It changes nothing even on an
+// imitation of EC2 that ignores that flag.
 func (c *cloud) inspectPermissions(ctx context.Context, survey providers.Survey) []providers.Finding {
 	client, sdk, dry := c.client, c.client.ec2, aws.Bool(true)
 	probes := []probe{
@@ -74,21 +77,24 @@ func (c *cloud) probeRouteWrites(ctx context.Context, routes providers.RouteList
 		return nil
 	}
 	unused := aws.String(unusedDestination.String())
+	deleteErr := inEachTable(false, func(table *string) error {
+		return dryRun(ctx, client, deleteRoute, sdk.DeleteRoute,
+			&ec2.DeleteRouteInput{DryRun: dry, RouteTableId: table, DestinationCidrBlock: unused})
+	})
+	// No create is harmless, so it is tried only where the delete showed that DryRun is heeded.
+	createErr := deleteErr
+	switch code := errorCode(deleteErr); {
+	case deleteErr == nil, code == codeUnauthorized:
+		createErr = inEachTable(true, func(table *string) error {
+			return dryRun(ctx, client, createRoute, sdk.CreateRoute,
+				&ec2.CreateRouteInput{DryRun: dry, RouteTableId: table, DestinationCidrBlock: unused, NetworkInterfaceId: eni})
+		})
+	case code == codeRouteNotFound:
+		createErr, deleteErr = errNoDryRun, errNoDryRun
+	}
 	return []probe{
-		{"create-route", createRoute, inEachTable(true, func(table *string) error {
-			// The local route's destination is always taken.
-			local := slices.IndexFunc(routes.Routes, func(r providers.Route) bool { return r.Hop == localHop && string(r.Table) == *table })
-			if local < 0 {
-				return errNothingToTry
-			}
-			in := &ec2.CreateRouteInput{DryRun: dry, RouteTableId: table, NetworkInterfaceId: eni}
-			in.DestinationCidrBlock, in.DestinationIpv6CidrBlock = destinationFields(routes.Routes[local].Destination)
-			return dryRun(ctx, client, createRoute, sdk.CreateRoute, in)
-		}), ""},
-		{"delete-route", deleteRoute, inEachTable(false, func(table *string) error {
-			return dryRun(ctx, client, deleteRoute, sdk.DeleteRoute,
-				&ec2.DeleteRouteInput{DryRun: dry, RouteTableId: table, DestinationCidrBlock: unused})
-		}), ""},
+		{"create-route", createRoute, createErr, ""},
+		{"delete-route", deleteRoute, deleteErr, ""},
 		{"replace-route", replaceRoute, inEachTable(true, func(table *string) error {
 			return dryRun(ctx, client, replaceRoute, sdk.ReplaceRoute,
 				&ec2.ReplaceRouteInput{DryRun: dry, RouteTableId: table, DestinationCidrBlock: unused, NetworkInterfaceId: eni})
