@@ -64,8 +64,9 @@ type api struct {
 	tokens    *tokenCache
 	deadlines deadlines
 
-	reads, waits, inserts, deletes *pace.Pacer
-	inserting, deleting            *semaphore.Weighted
+	// Lists have their own pacer, so that no read-back queues behind a burst of gets.
+	lists, gets, waits, inserts, deletes *pace.Pacer
+	inserting, deleting                  *semaphore.Weighted
 }
 
 func newAPI(endpoint string, transport http.RoundTripper, tokens *tokenCache) *api {
@@ -76,7 +77,8 @@ func newAPI(endpoint string, transport http.RoundTripper, tokens *tokenCache) *a
 		transport: transport,
 		tokens:    tokens,
 		deadlines: defaultDeadlines,
-		reads:     pace.New(200, maxInserts),
+		lists:     pace.New(100, 200),
+		gets:      pace.New(200, maxInserts),
 		waits:     pace.New(250, 2*(maxInserts+maxDeletes)),
 		inserts:   pace.New(200, maxInserts),
 		deletes:   pace.New(50, maxDeletes),
@@ -114,8 +116,10 @@ func (a *api) limitsFor(m method) (*pace.Pacer, time.Duration) {
 		return a.deletes, a.deadlines.request
 	case operationsWait:
 		return a.waits, a.deadlines.wait
+	case routesList, instancesList:
+		return a.lists, a.deadlines.request
 	}
-	return a.reads, a.deadlines.request
+	return a.gets, a.deadlines.request
 }
 
 func observe(ctx context.Context, req request, timeout time.Duration, call func(context.Context) error) error {

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	forwardingRemedy = "set canIpForward on the VM with gcloud compute instances update-from-file, " +
-		"and --can-ip-forward on its instance template"
+	forwardingRemedy = "Set canIpForward on the VM with gcloud compute instances update-from-file, " +
+		"and --can-ip-forward on its instance template."
 	// usedNamesLimit is more routes than the largest cluster has.
 	usedNamesLimit = 1 << 15
 )
@@ -54,8 +54,7 @@ func New(ctx context.Context, config providers.Config) (providers.Cloud, error) 
 	}
 
 	transport := newTransport()
-	// A proxy could not reach the metadata server, and must not see its tokens.
-	server := metadata.NewClient(&http.Client{Transport: &http.Transport{IdleConnTimeout: transport.IdleConnTimeout}})
+	server := newMetadataClient()
 	tokens := &tokenSource{url: s.tokenURL, body: s.tokenBody, client: &http.Client{Transport: transport}, metadata: server}
 	c := &cloud{
 		settings:    s,

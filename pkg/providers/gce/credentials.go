@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"cloud.google.com/go/auth"
@@ -192,28 +191,4 @@ func (s *tokenSource) exchange(ctx context.Context, caller *auth.Token) (*auth.T
 		return nil, errors.New("the reply is not JSON with accessToken and expireTime")
 	}
 	return &auth.Token{Value: reply.Token, Expiry: reply.Expiry}, nil
-}
-
-// tokenCache keeps a token and renews it ahead of its expiry.
-type tokenCache struct {
-	source auth.TokenProvider
-	cached atomic.Pointer[auth.TokenProvider]
-}
-
-func newTokenCache(source auth.TokenProvider) *tokenCache {
-	c := &tokenCache{source: source}
-	c.reset(nil)
-	return c
-}
-
-// get returns a token, and a function to call if the cloud rejects it.
-func (c *tokenCache) get(ctx context.Context) (token *auth.Token, reject func(), err error) {
-	cached := c.cached.Load()
-	token, err = (*cached).Token(ctx)
-	return token, func() { c.reset(cached) }, err
-}
-
-// reset forgets the token once, however many requests were refused with it.
-func (c *tokenCache) reset(old *auth.TokenProvider) {
-	c.cached.CompareAndSwap(old, new(auth.NewCachedTokenProvider(c.source, nil)))
 }

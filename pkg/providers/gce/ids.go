@@ -40,9 +40,9 @@ func splitID(id providers.VMID) instanceRef {
 	return instanceRef{project, zone, name}
 }
 
-// instanceAt reads a full or partial link to a VM.
+// instanceAt reads a link to a VM. The project is empty if the link starts at the zone.
 func instanceAt(link string) instanceRef {
-	return instanceRef{segmentAfter(link, "projects/"), segmentAfter(link, "/zones/"), lastSegment(link)}
+	return instanceRef{segmentFromEnd(link, 4), segmentFromEnd(link, 2), lastSegment(link)}
 }
 
 // networkRef locates a VPC network, which is GCE's one route table.
@@ -54,15 +54,19 @@ func (n networkRef) table() providers.TableID { return providers.TableID(n.proje
 
 // isAt reports whether a full or partial link leads to this network.
 func (n networkRef) isAt(link string) bool {
-	return lastSegment(link) == n.name && segmentAfter(link, "projects/") == n.project
+	return lastSegment(link) == n.name && networkProject(link) == n.project
 }
 
 func lastSegment(link string) string { return link[strings.LastIndexByte(link, '/')+1:] }
 
-func segmentAfter(link, marker string) string {
-	_, rest, _ := strings.Cut(link, marker)
-	segment, _, _ := strings.Cut(rest, "/")
-	return segment
+func networkProject(link string) string { return segmentFromEnd(link, 3) }
+
+// segmentFromEnd counts from the end, where a link's shape is fixed.
+func segmentFromEnd(link string, skip int) string {
+	for range skip {
+		link = link[:max(0, strings.LastIndexByte(link, '/'))]
+	}
+	return lastSegment(link)
 }
 
 func regionOf(zone string) string { return zone[:max(0, strings.LastIndexByte(zone, '-'))] }

@@ -49,14 +49,14 @@ func (c *cloud) toVM(ref instanceRef, instance *computepb.Instance) providers.VM
 				vm.NativeRanges = append(vm.NativeRanges, owned)
 			}
 		}
-		if owned := ipv6Of(nic); owned.IsValid() {
-			vm.Hops = append(vm.Hops, providers.Hop(owned.Addr().String()))
-			vm.NativeRanges = append(vm.NativeRanges, owned.Masked())
+		ipv6, bits := ipv6Of(nic)
+		if address, err := netip.ParseAddr(ipv6); err == nil {
+			vm.Hops = append(vm.Hops, providers.Hop(address.String()))
+			vm.NativeRanges = append(vm.NativeRanges, netip.PrefixFrom(address, bits).Masked())
 		}
 		return vm
 	}
-	vm.Unroutable = fmt.Sprintf("VM %s has no interface in network %s: "+
-		"check network-name and network-project-id in the cloud config", id, c.network.table())
+	vm.Unroutable = fmt.Sprintf("it has no interface in network %s", c.network.table())
 	return vm
 }
 
@@ -82,17 +82,13 @@ func latest(timestamps ...string) (last time.Time) {
 	return last
 }
 
-// ipv6Of returns the interface's IPv6 address, with the length of its range.
-func ipv6Of(nic *computepb.NetworkInterface) netip.Prefix {
-	address, bits := nic.GetIpv6Address(), nic.GetInternalIpv6PrefixLength()
+// ipv6Of returns the interface's IPv6 address as the cloud spells it, and the length of its range.
+func ipv6Of(nic *computepb.NetworkInterface) (address string, bits int) {
+	address, length := nic.GetIpv6Address(), nic.GetInternalIpv6PrefixLength()
 	if external := nic.GetIpv6AccessConfigs(); address == "" && len(external) > 0 {
-		address, bits = external[0].GetExternalIpv6(), external[0].GetExternalIpv6PrefixLength()
+		address, length = external[0].GetExternalIpv6(), external[0].GetExternalIpv6PrefixLength()
 	}
-	if address == "" {
-		return netip.Prefix{}
-	}
-	parsed, _ := netip.ParseAddr(address) // An invalid address gives an invalid prefix.
-	return netip.PrefixFrom(parsed, int(cmp.Or(bits, nicIPv6Bits)))
+	return address, int(cmp.Or(length, nicIPv6Bits))
 }
 
 // addressesOf lists a VM's addresses in the vendor's order, less its empty entries.
@@ -107,8 +103,8 @@ func addressesOf(instance *computepb.Instance, ipv6First bool) []v1.NodeAddress 
 				ipv4 = append(ipv4, v1.NodeAddress{Type: v1.NodeExternalIP, Address: address})
 			}
 		}
-		if owned := ipv6Of(nic); owned.IsValid() {
-			ipv6 = append(ipv6, v1.NodeAddress{Type: v1.NodeInternalIP, Address: owned.Addr().String()})
+		if address, _ := ipv6Of(nic); address != "" {
+			ipv6 = append(ipv6, v1.NodeAddress{Type: v1.NodeInternalIP, Address: address})
 		}
 	}
 	if ipv6First {

@@ -95,10 +95,9 @@ func (a *api) await(ctx context.Context, write request, project, name string) er
 		switch {
 		case op.GetStatus() == computepb.Operation_DONE:
 			return nil
-		case errors.Is(err, errBadPath):
-			return newError(providers.ErrTransient, write.method.name+": the cloud does not show the operation", nil)
 		case err != nil && !isPassing(err):
-			return err
+			// Its class would tell the caller that the write was refused, and it was not.
+			return newError(providers.ErrTransient, write.method.name+" was accepted, but its outcome is unknown: "+err.Error(), nil)
 		}
 		if !sleep(ctx, waitSpacing-time.Since(start)) || ctx.Err() != nil {
 			return newError(providers.ErrTransient, write.method.name+": the operation was not seen to finish in time", ctx.Err())

@@ -88,7 +88,7 @@ func hopOf(r *computepb.Route) providers.Hop {
 	if link := r.GetNextHopInstance(); link != "" {
 		ref := instanceAt(link)
 		if ref.project == "" {
-			ref = instanceAt("projects/" + segmentAfter(r.GetNetwork(), "projects/") + "/" + link)
+			ref.project = networkProject(r.GetNetwork())
 		}
 		return providers.Hop(ref.id())
 	}

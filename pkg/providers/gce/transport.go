@@ -6,9 +6,13 @@ import (
 	"net/http"
 	"time"
 
+	"cloud.google.com/go/compute/metadata"
 	"github.com/googleapis/gax-go/v2"
 	"google.golang.org/api/option"
 )
+
+// idleTimeout outlasts the pause between two rounds of reads.
+const idleTimeout = 90 * time.Second
 
 // newTransport returns the backend's one pool of connections.
 func newTransport() *http.Transport {
@@ -21,8 +25,13 @@ func newTransport() *http.Transport {
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 10 * time.Second},
 		// Over HTTP/1, each write that is under way holds a connection.
 		MaxIdleConnsPerHost: maxInserts + maxDeletes,
-		IdleConnTimeout:     30 * time.Second,
+		IdleConnTimeout:     idleTimeout,
 	}
+}
+
+// newMetadataClient uses no proxy, which could not reach the server and must not see its tokens.
+func newMetadataClient() *metadata.Client {
+	return metadata.NewClient(&http.Client{Transport: &http.Transport{IdleConnTimeout: idleTimeout}})
 }
 
 // noRetry turns the SDK's retries off: they would be neither paced nor counted.
@@ -45,7 +54,7 @@ func (e exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	req = req.Clone(e.ctx)
-	req.Header.Set("Authorization", "Bearer "+token.Value)
+	req.Header.Set("Authorization", "Bearer "+token)
 	// Google compresses replies only for a user agent that mentions gzip.
 	req.Header.Set("User-Agent", "routegate (gzip)")
 	if e.fields != "" {

@@ -146,5 +146,5 @@ func (c *cloud) ReplaceRoute(context.Context, providers.Route, providers.RouteSp
 }
 
 func (c *cloud) EnableForwarding(context.Context, providers.VM) error {
-	return fmt.Errorf("%w: %s", providers.ErrUnsupported, forwardingRemedy)
+	return fmt.Errorf("%w: routegate does not change GCE VMs", providers.ErrUnsupported)
 }
