@@ -15,7 +15,7 @@ import (
 // linkRoot starts every link in a reply, whichever endpoint was called.
 const linkRoot = "https://www.googleapis.com/compute/v1/"
 
-// object is a JSON reply that is rare enough to need no type of its own.
+// object is a JSON reply, or a part of one. It is a map so that a field mask can prune it.
 type object = map[string]any
 
 // computeRead answers one read, with the model locked and the project known to exist.
@@ -57,14 +57,19 @@ func (c *Cloud) serveRead(w http.ResponseWriter, r *http.Request, op Op, permiss
 		call.VMs = one(r.PathValue("name"))
 	}
 	var reply object
+	mask, validMask := parseFields(call.Params.Get("fields"))
 	q := c.admit(r, call, permission)
 	err := q.run(func() *Error {
+		if !validMask {
+			return badRequest("invalidParameter", "Invalid field selection %s", call.Params.Get("fields"))
+		}
 		project, err := c.project(r.PathValue("project"))
 		if err == nil {
 			reply, err = answer(q, r, project)
 		}
 		return err
 	})
+	mask.prune(reply)
 	writeJSON(w, reply, err)
 }
 
@@ -153,10 +158,10 @@ func (l computeListing[T]) page(q *request, items []T) (page []T, reply object, 
 	return page, reply, nil
 }
 
-func serveList[T, J any](q *request, l computeListing[T], items []T, render func(T) J) (object, *Error) {
+func serveList[T any](q *request, l computeListing[T], items []T, render func(T) object) (object, *Error) {
 	page, reply, err := l.page(q, items)
 	if len(page) > 0 {
-		rendered := make([]J, len(page))
+		rendered := make([]object, len(page))
 		for i, item := range page {
 			rendered[i] = render(item)
 		}

@@ -39,37 +39,30 @@ func (q *request) instanceJSON(vm *VM) object {
 	if !vm.Started.IsZero() {
 		reply["lastStartTimestamp"] = timestamp(vm.Started)
 	}
-	nics := make([]interfaceJSON, len(vm.Interfaces))
+	nics := make([]object, len(vm.Interfaces))
 	for i, nic := range vm.Interfaces {
-		network := q.mustNetwork(nic.Network)
-		aliases, _ := byFamily(nic.Ranges)
-		nics[i] = interfaceJSON{
-			Name: nic.ID, Network: linkRoot + networkPath(network), NetworkIP: nic.IP.String(), StackType: "IPV4_ONLY",
-			Subnetwork: subnetLink(network.Project, regionOf(vm.Zone), nic.Subnet), AliasIPRanges: cidrRanges(aliases),
-		}
-		if nic.PublicIP.IsValid() {
-			nics[i].AccessConfigs = []object{{"type": "ONE_TO_ONE_NAT", "name": "external-nat", "natIP": nic.PublicIP.String()}}
-		}
-		if nic.IPv6.IsValid() {
-			nics[i].StackType, nics[i].IPv6AccessType = "IPV4_IPV6", "INTERNAL"
-			nics[i].IPv6Address, nics[i].InternalIPv6PrefixLength = nic.IPv6.String(), 96
-		}
+		nics[i] = interfaceJSON(nic, q.mustNetwork(nic.Network), regionOf(vm.Zone))
 	}
 	reply["networkInterfaces"] = nics
 	return reply
 }
 
-type interfaceJSON struct {
-	Name                     string      `json:"name"`
-	Network                  string      `json:"network"`
-	Subnetwork               string      `json:"subnetwork"`
-	NetworkIP                string      `json:"networkIP"`
-	StackType                string      `json:"stackType"`
-	AccessConfigs            []object    `json:"accessConfigs,omitempty"`
-	AliasIPRanges            []cidrRange `json:"aliasIpRanges,omitempty"`
-	IPv6AccessType           string      `json:"ipv6AccessType,omitempty"`
-	IPv6Address              string      `json:"ipv6Address,omitempty"`
-	InternalIPv6PrefixLength int         `json:"internalIpv6PrefixLength,omitempty"`
+func interfaceJSON(nic Interface, network Network, region string) object {
+	reply := object{
+		"name": nic.ID, "networkIP": nic.IP.String(), "stackType": "IPV4_ONLY",
+		"network": linkRoot + networkPath(network), "subnetwork": subnetLink(network.Project, region, nic.Subnet),
+	}
+	if aliases, _ := byFamily(nic.Ranges); len(aliases) > 0 {
+		reply["aliasIpRanges"] = cidrRanges(aliases)
+	}
+	if nic.PublicIP.IsValid() {
+		reply["accessConfigs"] = []object{{"type": "ONE_TO_ONE_NAT", "name": "external-nat", "natIP": nic.PublicIP.String()}}
+	}
+	if nic.IPv6.IsValid() {
+		reply["stackType"], reply["ipv6AccessType"] = "IPV4_IPV6", "INTERNAL"
+		reply["ipv6Address"], reply["internalIpv6PrefixLength"] = nic.IPv6.String(), 96
+	}
+	return reply
 }
 
 func (q *request) checkZone(zone string) *Error {

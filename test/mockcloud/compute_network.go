@@ -88,13 +88,10 @@ func listSubnetworks(q *request, r *http.Request, project string) (object, *Erro
 	})
 }
 
-type cidrRange struct {
-	IPCidrRange string `json:"ipCidrRange"`
-}
-
-func cidrRanges(texts []string) (ranges []cidrRange) {
-	for _, text := range texts {
-		ranges = append(ranges, cidrRange{text})
+func cidrRanges(texts []string) []object {
+	ranges := make([]object, len(texts))
+	for i, text := range texts {
+		ranges[i] = object{"ipCidrRange": text}
 	}
 	return ranges
 }
