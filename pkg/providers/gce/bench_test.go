@@ -48,7 +48,7 @@ func BenchmarkRound(b *testing.B) {
 		b.Fatal(err)
 	}
 	c := opened.(*cloud)
-	c.api.transport, c.api.lists = replay{masking{c.api.transport}, map[string][]byte{}}, pace.New(1e9, 1)
+	c.api.transport, c.api.lists = replay{c.api.transport, map[string][]byte{}}, pace.New(1e9, 1)
 	ids := make([]providers.VMID, 2000)
 	for i := range ids {
 		vm := mock.AddVM(mockcloud.VM{Name: fmt.Sprintf("pool-%08x", uint32(i)*2654435761), Forwarding: true})

@@ -76,7 +76,6 @@ func (w *world) reopen(clusterName, config string) {
 	opened, err := w.open(clusterName, config)
 	w.must(err)
 	w.cloud = opened.(*cloud)
-	w.cloud.api.transport = masking{w.cloud.api.transport}
 }
 
 func (w *world) must(err error) {
