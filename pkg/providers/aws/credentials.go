@@ -105,6 +105,10 @@ func (s *credentialSource) Retrieve(ctx context.Context) (aws.Credentials, error
 		s.expires.Store(credentials.CanExpire)
 		return credentials, nil
 	}
+	if ctx.Err() != nil {
+		// Running out of time says nothing about the credentials.
+		return aws.Credentials{}, ctx.Err()
+	}
 	if inner, ok := asCredentialError(err); ok {
 		return aws.Credentials{}, inner
 	}

@@ -1,6 +1,8 @@
 package aws
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -51,7 +53,8 @@ func (s *tokenServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer s.mu.Unlock()
 	s.last = r.Header
 	action, expires := r.FormValue("Action"), time.Now().Add(s.lifetime).UTC().Format(time.RFC3339)
-	status, body := http.StatusOK, ""
+	status := http.StatusOK
+	var body string
 	switch {
 	case action == "" && r.Header.Get("Authorization") != s.token:
 		w.Header().Set("Content-Type", "application/json")
@@ -175,6 +178,18 @@ func TestUnreachableTokenServerIsTransient(t *testing.T) {
 	eachSource(t, goodRole, allSources, func(f *fixture, s *tokenServer) {
 		s.Close()
 		wantError(f.T, f.listErr(), providers.ErrTransient, "no credentials from", strings.TrimPrefix(s.URL, "http://"))
+	})
+}
+
+func TestWaitForCredentialsEndsWithTheContext(t *testing.T) {
+	eachSource(t, goodRole, allSources, func(f *fixture, s *tokenServer) {
+		s.with(func() { // The server answers nothing meanwhile.
+			ctx, cancel := context.WithTimeout(f.ctx, 50*time.Millisecond)
+			defer cancel()
+			if _, err := f.cloud.ListRoutes(ctx); !errors.Is(err, context.DeadlineExceeded) || !errors.Is(err, providers.ErrTransient) {
+				f.Errorf("ListRoutes = %v, want the context's error, as a transient one", err)
+			}
+		})
 	})
 }
 

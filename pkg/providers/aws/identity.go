@@ -74,10 +74,9 @@ func (c *cloud) discover(ctx context.Context, allowUntagged bool) error {
 		return err
 	}
 
-	switch {
-	case metadataErr == nil:
+	if metadataErr == nil {
 		err = c.adoptInstance(ctx, self.InstanceID)
-	default:
+	} else {
 		err = fmt.Errorf("%w: %w: set KubernetesClusterID under [Global] in the cloud config", errNoClusterID, metadataErr)
 	}
 	if !allowUntagged || !errors.Is(err, errNoClusterID) || errors.Is(err, providers.ErrTransient) {

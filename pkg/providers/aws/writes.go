@@ -38,10 +38,11 @@ func (c *cloud) ReplaceRoute(ctx context.Context, _ providers.Route, route provi
 	}
 	in := &ec2.ReplaceRouteInput{RouteTableId: aws.String(string(route.Table)), NetworkInterfaceId: eni}
 	in.DestinationCidrBlock, in.DestinationIpv6CidrBlock = destinationFields(route.Destination)
-	err = c.replaceDenial.try(ctx, replaceRoute, "deleting and creating routes, which leaves a short gap", func() error {
-		_, err := call(ctx, c.client, replaceRoute, c.client.ec2.ReplaceRoute, in)
-		return err
-	})
+	if err = c.replaceDenial.recall(); err == nil {
+		if _, err = call(ctx, c.client, replaceRoute, c.client.ec2.ReplaceRoute, in); errorCode(err) == codeUnauthorized {
+			c.replaceDenial.remember(ctx, err, replaceRoute, "a delete and a create, which leave a short gap")
+		}
+	}
 	switch code := errorCode(err); {
 	case code == codeUnauthorized:
 		return reclassify(providers.ErrUnsupported, err)
@@ -80,26 +81,28 @@ func (c *cloud) EnableForwarding(ctx context.Context, vm providers.VM) error {
 	off := &types.AttributeBooleanValue{Value: aws.Bool(false)}
 	var instanceErr error
 	if !c.hints.get(vm.ID).manyInterfaces {
-		instanceErr = c.modifyInstanceDenial.try(ctx, modifyInstance, string(modifyInterface), func() error {
+		if instanceErr = c.modifyInstanceDenial.recall(); instanceErr == nil {
 			in := &ec2.ModifyInstanceAttributeInput{InstanceId: aws.String(string(vm.ID)), SourceDestCheck: off}
-			_, err := call(ctx, c.client, modifyInstance, c.client.ec2.ModifyInstanceAttribute, in)
-			return err
-		})
+			_, instanceErr = call(ctx, c.client, modifyInstance, c.client.ec2.ModifyInstanceAttribute, in)
+		}
 		if code := errorCode(instanceErr); code != codeUnauthorized && code != codeInstanceUnfit {
 			return instanceErr
 		}
 	}
 	in := &ec2.ModifyNetworkInterfaceAttributeInput{NetworkInterfaceId: eni, SourceDestCheck: off}
 	_, err = call(ctx, c.client, modifyInterface, c.client.ec2.ModifyNetworkInterfaceAttribute, in)
+	instanceDenied, interfaceDenied := errorCode(instanceErr) == codeUnauthorized, errorCode(err) == codeUnauthorized
 	switch {
-	case errorCode(err) != codeUnauthorized:
-		return err
-	case errorCode(instanceErr) == codeUnauthorized:
-		// With no way round it, the next try must see at once if it has been granted.
+	case instanceDenied && interfaceDenied:
 		c.modifyInstanceDenial.forget()
 		return fmt.Errorf("%w or %s", instanceErr, modifyInterface.permission())
+	case interfaceDenied:
+		return fmt.Errorf("%w, which an instance with several interfaces needs", err)
+	case instanceDenied && err == nil:
+		// A policy may deny just this instance, so others skip the call only if the fallback works.
+		c.modifyInstanceDenial.remember(ctx, instanceErr, modifyInstance, string(modifyInterface))
 	}
-	return fmt.Errorf("%w, which an instance with several interfaces needs", err)
+	return err
 }
 
 func primaryInterface(vm providers.VM) (*string, error) {
@@ -129,21 +132,7 @@ type denial struct {
 	until time.Time
 }
 
-// try returns the remembered denial, or else what send returns.
-func (d *denial) try(ctx context.Context, action action, fallback string, send func() error) error {
-	if err := d.recall(); err != nil {
-		return err
-	}
-	err := send()
-	if errorCode(err) == codeUnauthorized {
-		d.remember(err)
-		d.log.Do(func() {
-			klog.FromContext(ctx).Info("A permission is missing, so a fallback is used", "permission", action.permission(), "fallback", fallback)
-		})
-	}
-	return err
-}
-
+// recall returns nil if the action is worth a try.
 func (d *denial) recall() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -153,10 +142,20 @@ func (d *denial) recall() error {
 	return d.err
 }
 
-func (d *denial) remember(err error) {
+// remember does not prolong a denial that is in force, so the action is tried again in time.
+func (d *denial) remember(ctx context.Context, err error, action action, fallback string) {
+	d.log.Do(func() {
+		klog.FromContext(ctx).Info("A permission is missing, so a fallback is used", "permission", action.permission(), "fallback", fallback)
+	})
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.err, d.until = err, time.Now().Add(denialMemory)
+	if time.Now().After(d.until) {
+		d.err, d.until = err, time.Now().Add(denialMemory)
+	}
 }
 
-func (d *denial) forget() { d.remember(nil) }
+func (d *denial) forget() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.until = time.Time{}
+}

@@ -5,6 +5,8 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/routegate/routegate/pkg/providers"
 	"github.com/routegate/routegate/test/mockcloud"
@@ -135,6 +137,21 @@ func TestForwardingResumesOnceEitherPermissionIsGranted(t *testing.T) {
 	wantError(t, f.cloud.EnableForwarding(f.ctx, vm), providers.ErrDenied, "grant ec2:ModifyInstanceAttribute or ec2:ModifyNetworkInterfaceAttribute")
 	f.mock.Allow(vendorPolicy...)
 	f.join(vm, podRange)
+}
+
+func TestDeniedActionIsTriedAgainInTime(t *testing.T) {
+	ctx := newMock(t).ctx
+	synctest.Test(t, func(t *testing.T) {
+		var d denial
+		for range 2 {
+			d.remember(ctx, providers.ErrDenied, replaceRoute, "another")
+			wantError(t, d.recall(), providers.ErrDenied)
+			time.Sleep(denialMemory/2 + time.Second)
+		}
+		if err := d.recall(); err != nil {
+			t.Errorf("recall = %v after %v", err, denialMemory)
+		}
+	})
 }
 
 func shippedPolicy(t *testing.T) (permissions []string) {
