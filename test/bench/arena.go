@@ -1,0 +1,204 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/routegate/routegate/test/cluster"
+	"github.com/routegate/routegate/test/internal/rig"
+	"github.com/routegate/routegate/test/mockcloud"
+)
+
+// registrations is how many kubelets register at the same moment.
+const registrations = 32
+
+// arena is a trial's control plane and cloud.
+type arena struct {
+	*rig.Rig
+	harness *harness
+	trial   trial
+	latency *mockcloud.Injection
+	results []result
+}
+
+func (a *arena) open(ctx context.Context) (err error) {
+	a.Rig, err = rig.Start(ctx, rig.Options{Kind: a.trial.cloud, ControlPlane: cluster.Options{
+		ClusterCIDR: clusterRange, QPS: a.harness.controlPlaneQPS,
+		NodeMonitorGrace: 24 * time.Hour, // See register.
+	}})
+	if err != nil {
+		return err
+	}
+	a.Cloud.SetRouteQuota(2 * mostNodes)
+	a.limitCloud()
+	return nil
+}
+
+// limitCloud gives the cloud its write time, and EC2 full token buckets.
+func (a *arena) limitCloud() {
+	a.freeCloud()
+	a.latency = a.Cloud.Inject(mockcloud.Fault{On: mockcloud.RouteWrites, Latency: writeTime[a.trial.cloud]})
+	if a.trial.cloud == mockcloud.AWS {
+		a.Cloud.SetRateLimits(mockcloud.EC2RateLimits())
+	}
+}
+
+func (a *arena) freeCloud() {
+	if a.latency != nil {
+		a.latency.Lift()
+	}
+	a.Cloud.SetRateLimits(nil)
+}
+
+// kubeconfig gives routegate the chart's permissions. A peer is an
+// administrator, whom the API server never makes wait.
+func (a *arena) kubeconfig(c contender) string {
+	if c.is(routegate) {
+		return a.Kubeconfig
+	}
+	return a.Cluster.Kubeconfig
+}
+
+func (a *arena) start(ctx context.Context, c contender) (*rig.Manager, error) {
+	return a.startAs(ctx, c, a.kubeconfig(c))
+}
+
+// startAs leaves it to the rig to point the process at the mock cloud, and at nothing else.
+func (a *arena) startAs(ctx context.Context, c contender, kubeconfig string) (*rig.Manager, error) {
+	options := rig.ManagerOptions{Kubeconfig: kubeconfig, Flags: c.flags}
+	if !c.is(routegate) {
+		options.Binary = cmp.Or(c.binary, a.harness.binaries[a.trial.cloud])
+	}
+	return a.StartManager(ctx, options)
+}
+
+// startWarm returns once the contender has served a node, so that its start is not measured.
+func (a *arena) startWarm(ctx context.Context, c contender) (*rig.Manager, error) {
+	m, err := a.start(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	_, err = a.joinOne(ctx)
+	return m, err
+}
+
+// stop fails if the contender has ended by itself, since a dead one makes few calls.
+func stop(ctx context.Context, m *rig.Manager) error {
+	select {
+	case <-m.Exited():
+		return errors.New("the contender ended by itself")
+	default:
+		_, err := m.Stop(ctx)
+		return err
+	}
+}
+
+func (a *arena) addVMs(count int) []mockcloud.VM {
+	vms := make([]mockcloud.VM, count)
+	for i := range vms {
+		vms[i] = a.AddVM(mockcloud.VM{})
+	}
+	return vms
+}
+
+// register joins a node for each VM. Their kubelets renew no Leases, which no
+// contender watches, and which would only take the cores from them.
+func (a *arena) register(ctx context.Context, vms []mockcloud.VM, spec func(int) cluster.NodeSpec) ([]*rig.Node, error) {
+	nodes := make([]*rig.Node, len(vms))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(registrations)
+	for i, vm := range vms {
+		group.Go(func() (err error) {
+			if nodes[i], err = a.JoinVM(ctx, vm, spec(i)); err == nil {
+				nodes[i].Silence()
+			}
+			return err
+		})
+	}
+	return nodes, group.Wait()
+}
+
+// newborn is a kubelet with --cloud-provider=external and no provider ID.
+func newborn(int) cluster.NodeSpec { return cluster.NodeSpec{} }
+
+// joinOne returns the time from a node's registration until it is usable.
+func (a *arena) joinOne(ctx context.Context) (time.Duration, error) {
+	vms := a.addVMs(1)
+	began := time.Now()
+	nodes, err := a.register(ctx, vms, newborn)
+	if err != nil {
+		return 0, err
+	}
+	usable, err := a.awaitUsable(ctx, nodes, rig.Patience)
+	return usable.Sub(began), err
+}
+
+// awaitUsable returns when the last of the nodes became both schedulable and
+// routed. The times are the watcher's and the oracle's, not those of the polls.
+func (a *arena) awaitUsable(ctx context.Context, nodes []*rig.Node, patience time.Duration) (last time.Time, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	// A peer may taint a node that it has let through, so all must be usable at one moment.
+	for slices.ContainsFunc(nodes, a.unusable) {
+		for _, node := range nodes {
+			if err := a.AwaitUsable(ctx, node.Name); err != nil {
+				return last, err
+			}
+		}
+	}
+	for _, node := range nodes {
+		routed, _ := a.Watcher.Routed(node.Name)
+		last = slices.MaxFunc([]time.Time{last, routed, a.Watcher.Record(node.Name).Schedulable}, time.Time.Compare)
+	}
+	return last, nil
+}
+
+func (a *arena) unusable(node *rig.Node) bool { return a.Watcher.Usable(node.Name) != nil }
+
+// callsSince does not reset the log, which must keep any stray request.
+func (a *arena) callsSince(began time.Time) figures {
+	var f figures
+	for _, call := range a.Cloud.Calls(mockcloud.API) {
+		if call.Began.Before(began) {
+			continue
+		}
+		f.Calls++
+		if call.Throttled {
+			f.Throttled++
+		}
+		if call.Is(mockcloud.Writes) {
+			f.CloudWrites++
+		}
+	}
+	f.Window = time.Since(began).Seconds()
+	return f
+}
+
+func (a *arena) record(c contender, f figures) {
+	a.results = append(a.results, result{key: key{a.trial.scenario, a.trial.cloud, a.trial.nodes, c.name}, figures: f})
+}
+
+// inTurn measures one contender after another on the same routed fleet.
+func inTurn(measure func(context.Context, *arena, contender, []*rig.Node) (figures, error)) func(context.Context, *arena) error {
+	return func(ctx context.Context, a *arena) error {
+		nodes, err := a.buildFleet(ctx)
+		if err != nil {
+			return err
+		}
+		for _, c := range a.trial.contenders {
+			a.limitCloud()
+			f, err := measure(ctx, a, c.ownLease(), nodes)
+			if err != nil {
+				return fmt.Errorf("%s: %w", c, err)
+			}
+			a.record(c, f)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/routegate/routegate/test/internal/rig"
+	"github.com/routegate/routegate/test/mockcloud"
+)
+
+// contender is a program and its settings.
+type contender struct {
+	name string
+	// binary is empty for routegate, and for the cloud's own peer.
+	binary string
+	flags  []string
+	// cycle is the time between its passes. Joins are spread over it, so that none is lucky or unlucky by design.
+	cycle time.Duration
+	// slow says that it waits seconds for its next pass, which a busy machine hardly changes.
+	slow bool
+}
+
+var (
+	routegate = contender{name: "routegate", cycle: time.Second}
+	shipped   = contender{name: "shipped", cycle: period, slow: true}
+	watching  = contender{name: "watch", cycle: period, slow: true, flags: []string{
+		"--feature-gates=CloudControllerManagerWatchBasedRoutesReconciliation=true",
+	}}
+	// Its client may go as fast as routegate's.
+	tuned = contender{name: "tuned", cycle: time.Second, flags: []string{
+		"--route-reconciliation-period=1s", "--concurrent-node-syncs=20", "--kube-api-qps=200", "--kube-api-burst=400",
+	}}
+
+	builtIn = []contender{routegate, shipped, watching, tuned}
+)
+
+var peerPackages = map[mockcloud.Kind]string{
+	mockcloud.AWS: "k8s.io/cloud-provider-aws/cmd/aws-cloud-controller-manager",
+	mockcloud.GCE: "./stock",
+}
+
+func (c contender) String() string { return c.name }
+
+func (c contender) is(other contender) bool { return c.name == other.name }
+
+// ownLease lets a peer start without waiting for its predecessor's lease to expire.
+func (c contender) ownLease() contender {
+	if !c.is(routegate) {
+		c.flags = append([]string{"--leader-elect-resource-name=bench-" + c.name}, c.flags...)
+	}
+	return c
+}
+
+func parseContender(text string, others []contender) (contender, error) {
+	name, command, _ := strings.Cut(text, "=")
+	words := strings.Fields(command)
+	if name == "" || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789") != "" || len(words) == 0 {
+		return contender{}, fmt.Errorf("%q is no contender: write name=binary, with a name of lower-case letters and digits", text)
+	}
+	c := contender{name: name, flags: words[1:], cycle: period}
+	if slices.ContainsFunc(others, c.is) {
+		return c, fmt.Errorf("the name %s is taken: choose another", name)
+	}
+	var err error
+	c.binary, err = exec.LookPath(words[0])
+	return c, err
+}
+
+// buildBinaries builds routegate, and returns the peer of each cloud that needs one.
+func buildBinaries(ctx context.Context, trials []trial) (map[mockcloud.Kind]string, error) {
+	log.Print("Building the contenders")
+	manager, err := rig.Binary(ctx)
+	if err != nil {
+		return nil, err
+	}
+	root, err := rig.Root()
+	if err != nil {
+		return nil, err
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return nil, err
+	}
+	log.Print("routegate is ", manager)
+	peers := map[mockcloud.Kind]string{}
+	needsPeer := func(c contender) bool { return c.binary == "" && !c.is(routegate) }
+	for _, t := range trials {
+		if peers[t.cloud] != "" || !slices.ContainsFunc(t.contenders, needsPeer) {
+			continue
+		}
+		peers[t.cloud] = filepath.Join(cache, "routegate", "bench", string(t.cloud)+"-peer")
+		build := exec.CommandContext(ctx, "go", "build", "-o", peers[t.cloud], peerPackages[t.cloud])
+		build.Dir, build.Stderr = filepath.Join(root, "test", "bench"), os.Stderr
+		if err := build.Run(); err != nil {
+			return nil, fmt.Errorf("build %s: %w", peerPackages[t.cloud], err)
+		}
+	}
+	return peers, nil
+}

@@ -1,0 +1,170 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/routegate/routegate/test/mockcloud"
+)
+
+const (
+	// period is the default --route-reconciliation-period of every contender.
+	period = 10 * time.Second
+	// clusterRange has room for mostNodes and the nodes that a scenario adds.
+	clusterRange = "10.64.0.0/12"
+	mostNodes    = 4000
+)
+
+// writeTime is how long a route write takes. Both figures are assumptions.
+var writeTime = map[mockcloud.Kind]time.Duration{mockcloud.AWS: 200 * time.Millisecond, mockcloud.GCE: 2 * time.Second}
+
+var clouds = []mockcloud.Kind{mockcloud.AWS, mockcloud.GCE}
+
+type settings struct {
+	scenarios  []scenario
+	clouds     []mockcloud.Kind
+	contenders []contender
+
+	joins, repairs, idleNodes, swapNodes              int
+	burstNodes, scaleNodes, restartNodes, memoryNodes []int
+	idleWindow, restartWindow, memoryWindow, patience time.Duration
+
+	allPeers                bool
+	controlPlaneQPS, lanes  int
+	resultsFile, profileDir string
+	publish                 bool
+}
+
+// quickFlags show in a few minutes that every scenario works. Their figures mean little.
+var quickFlags = map[string]string{
+	"joins": "3", "repairs": "1", "burst-nodes": "20", "scale-nodes": "10,20", "idle-nodes": "20", "restart-nodes": "10,20",
+	"memory-nodes": "10,40", "swap-nodes": "3", "idle-window": "10s", "restart-window": "10s", "memory-window": "20s",
+}
+
+func parseSettings(args []string, usage io.Writer) (*settings, error) {
+	s := &settings{}
+	fs := flag.NewFlagSet("bench", flag.ContinueOnError)
+	fs.SetOutput(usage)
+	listFlag(fs, &s.scenarios, "scenarios", scenarios, "what to measure; empty only prints or publishes -results", oneOf(scenarios))
+	listFlag(fs, &s.clouds, "clouds", clouds, "the mock clouds", oneOf(clouds))
+	listFlag(fs, &s.contenders, "contenders", builtIn, "who runs, besides those of -add", oneOf(builtIn))
+	var added []contender
+	fs.Func("add", "another contender, as `name=binary [flags]`; it gets the stock flags first (repeatable)", func(text string) error {
+		c, err := parseContender(text, slices.Concat(builtIn, added))
+		added = append(added, c)
+		return err
+	})
+	fs.IntVar(&s.joins, "joins", 30, "how many nodes join, one at a time")
+	fs.IntVar(&s.repairs, "repairs", 5, "how many routes are deleted, one at a time")
+	fs.IntVar(&s.idleNodes, "idle-nodes", 300, "size of the idle cluster")
+	fs.IntVar(&s.swapNodes, "swap-nodes", 30, "size of the cluster whose manager is swapped")
+	listFlag(fs, &s.burstNodes, "burst-nodes", []int{300, 1000}, "sizes of the bursts", parseSize)
+	listFlag(fs, &s.scaleNodes, "scale-nodes", []int{100, 1000}, "the two bursts whose CPU time and memory are compared", parseSize)
+	listFlag(fs, &s.restartNodes, "restart-nodes", []int{100, 1000}, "the two sizes of cluster to restart on", parseSize)
+	listFlag(fs, &s.memoryNodes, "memory-nodes", []int{100, 2000}, "the two sizes between which memory per Node is taken", parseSize)
+	fs.DurationVar(&s.idleWindow, "idle-window", time.Minute, "how long idle calls are counted")
+	fs.DurationVar(&s.restartWindow, "restart-window", 30*time.Second, "how long calls are counted after a restart")
+	fs.DurationVar(&s.memoryWindow, "memory-window", statusPeriod, "how long memory and CPU time are watched")
+	fs.DurationVar(&s.patience, "patience", 7*time.Minute, "when to give up on a burst")
+	fs.BoolVar(&s.allPeers, "all-peers", false, "run every peer in the larger bursts too, not only those that a target needs")
+	fs.IntVar(&s.controlPlaneQPS, "control-plane-qps", 1000, "kube-controller-manager's --kube-api-qps, for all contenders; stock is 20")
+	fs.IntVar(&s.lanes, "side-by-side", 12, "most control planes at once, at about 600 MB each")
+	fs.StringVar(&s.resultsFile, "results", "", "JSON `file` to merge the results into (default: a new temporary one)")
+	fs.StringVar(&s.profileDir, "profiles", "", "`folder` for routegate's CPU and heap profiles; profiling costs it some CPU time and memory")
+	fs.BoolVar(&s.publish, "publish", false, "rewrite the table in docs/performance.md, and docs/performance.svg")
+	quick := fs.Bool("quick", false, "small sizes and short windows, wherever no flag sets them")
+	if err := fs.Parse(args); err != nil {
+		return nil, err
+	}
+	if fs.NArg() > 0 {
+		return nil, fmt.Errorf("unexpected argument %q: see -help for the flags", fs.Arg(0))
+	}
+	if *quick {
+		if err := setUnlessGiven(fs, quickFlags); err != nil {
+			return nil, err
+		}
+	}
+	s.contenders = append(s.contenders, added...)
+	if s.resultsFile == "" {
+		s.resultsFile = filepath.Join(os.TempDir(), "routegate-bench-"+time.Now().Format("20060102-150405")+".json")
+	}
+	return s, s.validate()
+}
+
+func (s *settings) validate() error {
+	for _, sizes := range [][]int{s.scaleNodes, s.restartNodes, s.memoryNodes} {
+		if len(sizes) != 2 || sizes[0] >= sizes[1] {
+			return fmt.Errorf("%v cannot be compared: give -scale-nodes, -restart-nodes and -memory-nodes two sizes each, the smaller first", sizes)
+		}
+	}
+	counts := []int{s.joins, s.repairs, s.idleNodes, s.swapNodes, s.lanes, s.controlPlaneQPS}
+	if slices.Min(counts) < 1 || max(s.joins, s.repairs, s.idleNodes, s.swapNodes) > mostNodes {
+		return fmt.Errorf("a count is out of range: each must be at least 1, and no cluster may exceed %d nodes", mostNodes)
+	}
+	if min(s.idleWindow, s.restartWindow, s.memoryWindow, s.patience) < time.Second {
+		return errors.New("a window or -patience is too short: give at least 1s")
+	}
+	return nil
+}
+
+func setUnlessGiven(fs *flag.FlagSet, values map[string]string) (err error) {
+	given := map[string]bool{}
+	fs.Visit(func(f *flag.Flag) { given[f.Name] = true })
+	for name, value := range values {
+		if !given[name] {
+			err = errors.Join(err, fs.Set(name, value))
+		}
+	}
+	return err
+}
+
+// listFlag declares a flag that takes values with commas between them.
+func listFlag[T any](fs *flag.FlagSet, list *[]T, name string, initial []T, usage string, parse func(string) (T, error)) {
+	*list = slices.Clone(initial)
+	fs.Func(name, fmt.Sprintf("%s (default %s)", usage, commas(initial)), func(text string) error {
+		*list = nil
+		for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' }) {
+			value, err := parse(word)
+			if err != nil {
+				return err
+			}
+			*list = append(*list, value)
+		}
+		return nil
+	})
+}
+
+func oneOf[T any](choices []T) func(string) (T, error) {
+	return func(word string) (none T, _ error) {
+		for _, choice := range choices {
+			if fmt.Sprint(choice) == word {
+				return choice, nil
+			}
+		}
+		return none, fmt.Errorf("%q is unknown: choose from %s", word, commas(choices))
+	}
+}
+
+func parseSize(word string) (int, error) {
+	size, err := strconv.Atoi(word)
+	if err != nil || size < 1 || size > mostNodes {
+		return 0, fmt.Errorf("%q is no size: give 1 to %d nodes", word, mostNodes)
+	}
+	return size, nil
+}
+
+func commas[T any](values []T) string {
+	words := make([]string, len(values))
+	for i, value := range values {
+		words[i] = fmt.Sprint(value)
+	}
+	return strings.Join(words, ",")
+}
