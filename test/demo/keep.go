@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/routegate/routegate/test/cluster"
+	"github.com/routegate/routegate/test/internal/rig"
+	"github.com/routegate/routegate/test/mockcloud"
+)
+
+const stuckNode = "worker-3"
+
+const invitation = `
+It all keeps running, with two more workers. A hand-made route is in the way of %[3]s.
+In another terminal, try:
+
+  export KUBECONFIG=%[1]s
+  kubectl get nodes,pods -o wide
+  kubectl describe node %[3]s
+  %[2]s check
+  %[2]s plan
+  %[2]s explain
+  %[2]s explain %[3]s
+  tail -f %[4]s
+
+The routegate there is a script that gives the manager this demo's flags and mock cloud.
+Ctrl-C stops everything.
+`
+
+// invite leaves something to look at, says how, and waits for Ctrl-C.
+func invite(ctx context.Context, r *rig.Rig, binary string, manager *rig.Manager) error {
+	if err := addWorkers(ctx, r); err != nil {
+		return err
+	}
+	script, err := writeScript(r, binary)
+	if err != nil {
+		return err
+	}
+	fmt.Printf(invitation, r.Cluster.Kubeconfig, script, stuckNode, manager.LogPath())
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-manager.Exited():
+		return fmt.Errorf("the manager has ended:\n%s", manager.LogTail(10))
+	}
+}
+
+func addWorkers(ctx context.Context, r *rig.Rig) error {
+	taken := netip.MustParsePrefix("10.244.200.0/24")
+	gateway := map[mockcloud.Kind]string{mockcloud.AWS: "vgw-0a1b2c3d", mockcloud.GCE: "vpnTunnels/office"}[r.Cloud.Kind()]
+	r.Cloud.AddRoute(mockcloud.Route{Destination: taken, Gateway: gateway})
+	for _, spec := range []cluster.NodeSpec{
+		{Name: "worker-2", RunPods: true},
+		{Name: stuckNode, RunPods: true, PodCIDRs: []string{taken.String()}},
+	} {
+		if _, err := r.Join(ctx, spec); err != nil {
+			return err
+		}
+	}
+	return r.AwaitUsable(ctx, "worker-2")
+}
+
+// writeScript starts from an empty environment, so that the user's own cloud credentials stay out.
+func writeScript(r *rig.Rig, binary string) (string, error) {
+	inherited := os.Environ()
+	settings := slices.DeleteFunc(r.Cloud.Environ(), func(entry string) bool {
+		return slices.Contains(inherited, entry) && !strings.HasPrefix(entry, "AWS_")
+	})
+	words := slices.Concat(settings, []string{binary}, r.Args(r.Cluster.Kubeconfig))
+	for i, word := range words {
+		words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	path, err := r.WriteFile("routegate", "#!/bin/sh\nexec env -i TERM=\"$TERM\" \\\n  "+strings.Join(words, " \\\n  ")+" \"$@\"\n")
+	if err != nil {
+		return "", err
+	}
+	return path, os.Chmod(path, 0o700) //nolint:gosec // It is a script.
+}
