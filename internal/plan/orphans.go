@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/routegate/routegate/pkg/providers"
@@ -75,31 +76,30 @@ type census struct {
 }
 
 func (w *World) census() census {
-	strays, routed := map[providers.Hop]bool{}, map[providers.Hop]bool{}
+	strays, routed := map[providers.Hop]bool{}, map[providers.VMID]bool{}
+	straysTagged := false
 	for _, route := range w.Routes.Routes {
 		if !w.Owns(route) || !w.Carries(route) {
 			continue
 		}
-		if !w.leadsToClaimant(route) {
-			if !w.Fleet.HasVM(route.Target) {
-				strays[route.Hop] = true
-			}
-		} else if w.Ledger[SlotOf(route)].changed.IsZero() {
-			// A route that we have just made for a Node proves nothing about that Node.
-			routed[route.Hop] = true
+		claimants := w.Fleet.Claimants(route.Destination)
+		if at := slices.IndexFunc(claimants, func(node *Node) bool { return w.leadsToNode(route, node) }); at >= 0 {
+			routed[claimants[at].VM] = true
+		} else if !w.Fleet.HasVM(route.Target) {
+			strays[route.Hop] = true
+			straysTagged = straysTagged || w.target(route).VM.Tagged
 		}
 	}
+	// A route that we made for a Node proves nothing about that Node, and an
+	// untagged VM does not outweigh a tagged one.
+	maps.DeleteFunc(routed, func(id providers.VMID, _ bool) bool {
+		return id == "" || w.Adopted[id] || straysTagged && !w.VM(VMKey{ID: id}).VM.Tagged
+	})
 	return census{
 		strays:      len(strays),
 		routedNodes: len(routed),
 		braking:     w.Policy.Brakes(len(strays)+w.Unrouted, len(strays)+w.Fleet.Managed()),
 	}
-}
-
-func (w *World) leadsToClaimant(route providers.Route) bool {
-	return slices.ContainsFunc(w.Fleet.Claimants(route.Destination), func(node *Node) bool {
-		return w.leadsToNode(route, node)
-	})
 }
 
 func (w *World) hold(route providers.Route, census census) Hold {

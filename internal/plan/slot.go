@@ -35,7 +35,7 @@ func (a *assessment) occupants(slot Slot) occupants {
 }
 
 // rivals reports whether the route would take some of the slot's traffic from ours.
-func (a *assessment) rivals(route providers.Route, slot Slot, ours *providers.Route) bool {
+func rivals(route providers.Route, slot Slot, ours *providers.Route) bool {
 	if route.Destination != slot.Range {
 		// The longest prefix wins even when it leads nowhere.
 		return true
@@ -44,7 +44,7 @@ func (a *assessment) rivals(route providers.Route, slot Slot, ours *providers.Ro
 	if ours != nil {
 		rank = ours.Rank
 	}
-	return route.Rank <= rank && (route.Working || !a.Traits.Multipath)
+	return route.Rank <= rank && !route.Disregarded
 }
 
 // assessRange judges one of the node's ranges, in every table.
@@ -61,7 +61,7 @@ func (a *assessment) assessSlot(slot Slot, contest Problem) {
 	var leftovers []providers.Route
 	mayWrite, rivalled := true, false
 	for _, other := range o.others {
-		rival := a.rivals(other, slot, o.working)
+		rival := rivals(other, slot, o.working)
 		rivalled = rivalled || rival
 		obstacle := a.obstacle(other)
 		if obstacle == (Problem{}) {

@@ -63,7 +63,7 @@ type Decision struct {
 	Links   []Link
 	// ReleaseReason is set with the verdict Release.
 	ReleaseReason string
-	// Braked is set when only the brake keeps the gate open.
+	// Braked is set when the brake keeps the gate open.
 	Braked bool
 
 	// NeedsRoutes and Lookups are the reads that the decision is waiting for.
@@ -154,24 +154,26 @@ func (a *assessment) verdictOnConfirmed() Verdict {
 }
 
 func (a *assessment) verdictOnUnroutedInService() Verdict {
+	if a.Braked = a.Policy.Brakes(a.Unrouted, a.Fleet.Managed()); a.Braked {
+		// Otherwise the last few nodes to be repaired would close as the brake lets go.
+		a.History.GraceFrom = time.Time{}
+		return Keep
+	}
 	h := a.History
 	// What was confirmed of the VM's last boot, or of the VM that it replaced, earns this one no grace.
-	rebooted := !h.Boot.IsZero() && a.vm.Started.After(h.Boot)
-	if !rebooted {
-		if h.GraceFrom.IsZero() || !a.Routes.Good() {
-			return Keep
-		}
-		deadline := h.GraceFrom.Add(a.Policy.GracePeriod)
-		if a.Routes.Began.Before(deadline) {
-			a.RereadAt = deadline
-			return Keep
-		}
-		if !a.VM(a.node.VMKey()).Began.After(deadline) && a.node.BadProviderID == "" {
-			a.Lookups = append(a.Lookups, a.node.VMKey())
-			return Keep
-		}
+	if !h.Boot.IsZero() && a.vm.Started.After(h.Boot) {
+		return Close
 	}
-	if a.Braked = a.Policy.Brakes(a.Unrouted, a.Fleet.Managed()); a.Braked {
+	if h.GraceFrom.IsZero() || !a.Routes.Good() {
+		return Keep
+	}
+	deadline := h.GraceFrom.Add(a.Policy.GracePeriod)
+	if a.Routes.Began.Before(deadline) {
+		a.RereadAt = deadline
+		return Keep
+	}
+	if !a.VM(a.node.VMKey()).Began.After(deadline) && a.node.BadProviderID == "" {
+		a.Lookups = append(a.Lookups, a.node.VMKey())
 		return Keep
 	}
 	return Close

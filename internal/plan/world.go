@@ -24,6 +24,8 @@ type World struct {
 	Busy map[netip.Prefix]bool
 	// Departed holds when each VM's Node was seen to be deleted.
 	Departed map[providers.VMID]time.Time
+	// Adopted holds the VMs that had no route until we made them one.
+	Adopted map[providers.VMID]bool
 	// Unrouted counts the nodes in service that have no working route.
 	Unrouted int
 }

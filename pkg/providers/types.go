@@ -115,6 +115,9 @@ type Route struct {
 	Target VMID
 	// Working is set when the cloud would send packets along the route.
 	Working bool
+	// Disregarded is set when the cloud passes over the route in favour of others
+	// to its destination. One that is neither this nor Working drops packets.
+	Disregarded bool
 	// Restricted is set when only some senders use the route.
 	Restricted bool
 	// Rank orders routes to one destination; the lowest wins. Routes made by

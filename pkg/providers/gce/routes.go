@@ -71,6 +71,10 @@ func (c *cloud) toRoute(r *computepb.Route) (providers.Route, bool) {
 		Working: !slices.ContainsFunc(r.GetWarnings(), func(w *computepb.Warnings) bool {
 			return strings.HasPrefix(w.GetCode(), "NEXT_HOP_")
 		}),
+		// A running VM that cannot forward still gets its share of the packets.
+		Disregarded: slices.ContainsFunc(r.GetWarnings(), func(w *computepb.Warnings) bool {
+			return slices.Contains([]string{"NEXT_HOP_NOT_RUNNING", "NEXT_HOP_INSTANCE_NOT_FOUND", "NEXT_HOP_ADDRESS_NOT_ASSIGNED"}, w.GetCode())
+		}),
 	}
 	if r.GetNextHopInstance() != "" {
 		route.Target = providers.VMID(route.Hop)

@@ -111,6 +111,8 @@ func TestWarningsMeanNotWorking(t *testing.T) {
 		w.mock.UpdateVM("node-a", change)
 		if after := w.route(rangeA6); !before.Working || after.Working {
 			t.Errorf("%s: Working went from %t to %t", name, before.Working, after.Working)
+		} else if strings.Contains(name, "forward") && after.Disregarded || strings.Contains(name, "stopped") && !after.Disregarded {
+			t.Errorf("%s: Disregarded = %t", name, after.Disregarded)
 		}
 	}
 }

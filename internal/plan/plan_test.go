@@ -1,0 +1,276 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"pgregory.net/rapid"
+
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+var (
+	cidr     = netip.MustParsePrefix
+	podRange = cidr("10.244.1.0/24")
+	t0       = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	readAt   = t0.Add(time.Hour)
+)
+
+// scene starts as one gated node with a running VM, and one empty table.
+type scene struct {
+	World
+	node    Node
+	others  []Node
+	history History
+	vms     map[providers.VMID]*providers.VM
+	list    providers.RouteList
+	readErr error
+}
+
+func newScene() *scene {
+	s := &scene{
+		World: World{
+			Policy: Policy{
+				ClusterRanges: []netip.Prefix{cidr("10.244.0.0/16"), cidr("fd00:10::/48")},
+				GracePeriod:   time.Minute, StaleReadWindow: time.Minute, BrakePercent: 20, BrakeMinNodes: 3,
+			},
+			Traits: providers.Traits{EnablesForwarding: true}, Now: readAt.Add(time.Second), Ledger: Ledger{},
+		},
+		node:    Node{Name: "a", VM: "a", Ranges: []netip.Prefix{podRange}, Tainted: true},
+		history: History{Since: t0},
+		vms:     map[providers.VMID]*providers.VM{},
+		list:    providers.RouteList{Tables: []providers.TableID{"t1"}},
+	}
+	s.vm("a")
+	return s
+}
+
+func (s *scene) vm(id providers.VMID) *providers.VM {
+	if s.vms[id] == nil {
+		s.vms[id] = &providers.VM{ID: id, State: providers.StateRunning, Forwarding: true, Hops: []providers.Hop{providers.Hop(id)}}
+	}
+	return s.vms[id]
+}
+
+// route adds a working route of the cluster's, and returns it for changes.
+func (s *scene) route(destination netip.Prefix, target providers.VMID) *providers.Route {
+	s.list.Routes = append(s.list.Routes, providers.Route{
+		Table: "t1", Destination: destination, Target: target, Hop: providers.Hop(target), Working: true, Owner: providers.OwnerCluster,
+	})
+	return &s.list.Routes[len(s.list.Routes)-1]
+}
+
+func (s *scene) routed() *providers.Route { return s.route(podRange, "a") }
+
+func (s *scene) foreign(destination netip.Prefix) *providers.Route {
+	route := s.route(destination, "")
+	route.Hop, route.Owner = "gateway", providers.OwnerOther
+	return route
+}
+
+func (s *scene) inService() {
+	s.node.Tainted, s.node.Condition.Status = false, v1.ConditionFalse
+}
+
+func (s *scene) world() *World {
+	s.Fleet, s.Routes = NewFleet(append(s.others, s.node)...), NewRouteRead(readAt, s.list, s.readErr)
+	s.VM = func(key VMKey) VMRead {
+		if vm := s.vms[key.ID]; vm != nil {
+			return VMRead{Began: readAt, Answer: providers.Answer{VM: *vm}}
+		}
+		return VMRead{Began: readAt, Answer: providers.Answer{Err: providers.ErrNotFound}}
+	}
+	return &s.World
+}
+
+func summary(writes []Write) string {
+	var words []string
+	for _, write := range writes {
+		word := string(write.Action)
+		if write.NoDelete {
+			word += "-without-delete"
+		}
+		if write.Action != Forward {
+			word += ":" + string(write.Slot().Table)
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, " ")
+}
+
+func TestForNode(t *testing.T) {
+	justBefore := readAt.Add(-time.Second)
+	spec := func(s *scene) providers.RouteSpec {
+		return providers.RouteSpec{Table: "t1", Destination: podRange, Target: *s.vm("a")}
+	}
+	for name, tc := range map[string]struct {
+		arrange func(*scene)
+		verdict Verdict
+		cause   Cause
+		writes  string
+	}{
+		"no route": {func(*scene) {}, Close, CausePending, "create:t1"},
+		"routed":   {func(s *scene) { s.routed() }, Open, "", ""},
+		"one table of three has it": {func(s *scene) {
+			s.routed()
+			s.list.Tables = []providers.TableID{"t1", "t2", "t3"}
+		}, Close, CausePending, "create:t2 create:t3"},
+		"one range of two is routed": {func(s *scene) {
+			s.routed()
+			s.node.Ranges = append(s.node.Ranges, cidr("fd00:10::/64"))
+		}, Close, CausePending, "create:t1"},
+		"no table":                     {func(s *scene) { s.list.Tables = nil }, Close, CauseCloudUnreadable, ""},
+		"forwarding is off":            {func(s *scene) { s.routed(); s.vm("a").Forwarding = false }, Close, CausePending, "forward"},
+		"and only a person can fix it": {func(s *scene) { s.routed(); s.vm("a").Forwarding, s.Traits.EnablesForwarding = false, false }, Close, CauseForwardingOff, ""},
+		"the VM owns the range": {func(s *scene) {
+			s.vm("a").NativeRanges, s.vm("a").Forwarding = []netip.Prefix{cidr("10.244.0.0/23")}, false
+		}, Open, "", ""},
+		"the VM owns half of the range": {func(s *scene) { s.vm("a").NativeRanges = []netip.Prefix{cidr("10.244.1.0/25")} }, Close, CausePending, "create:t1"},
+		"the VM is starting":            {func(s *scene) { s.vm("a").State = providers.StateStarting }, Close, CauseVMStarting, ""},
+		"the VM is in another network":  {func(s *scene) { s.vm("a").Unroutable = "elsewhere" }, Close, CauseVMUnroutable, ""},
+		"a malformed provider ID":       {func(s *scene) { s.node.VM, s.node.BadProviderID = "", "no" }, Close, CauseBadProviderID, ""},
+		"a range outside the cluster":   {func(s *scene) { s.node.Ranges[0], s.vm("a").Forwarding = cidr("10.9.0.0/24"), false }, Close, CauseOutsideCluster, ""},
+		"a range wider than it":         {func(s *scene) { s.node.Ranges[0] = cidr("10.244.0.0/15") }, Close, CauseOutsideCluster, ""},
+		"to the VM's other interface":   {func(s *scene) { s.routed().Hop = "second" }, Close, CausePending, "replace:t1"},
+		"for some senders only":         {func(s *scene) { s.routed().Restricted = true }, Close, CausePending, "create:t1"},
+		"inactive, just now":            {func(s *scene) { s.routed().Working = false }, Close, CauseRouteInactive, ""},
+		"inactive, for long":            {func(s *scene) { s.routed().Working, s.history.UnroutedSince = false, t0 }, Close, CauseRouteInactive, "replace:t1"},
+
+		"a foreign route in its place": {func(s *scene) { s.foreign(podRange) }, Close, CauseForeignRoute, ""},
+		"a foreign route inside it":    {func(s *scene) { s.routed(); s.foreign(cidr("10.244.1.128/25")).Working = false }, Close, CauseForeignRoute, ""},
+		"a foreign route around it":    {func(s *scene) { s.routed(); s.foreign(cidr("10.244.0.0/16")) }, Open, "", ""},
+		"an equal rival":               {func(s *scene) { s.routed(); s.foreign(podRange) }, Close, CauseForeignRoute, ""},
+		"a rival that drops packets":   {func(s *scene) { s.routed(); s.foreign(podRange).Working = false }, Close, CauseForeignRoute, ""},
+		"a disregarded rival":          {func(s *scene) { s.routed(); s.foreign(podRange).Disregarded = true }, Open, "", ""},
+		"a rival that loses":           {func(s *scene) { s.routed(); s.foreign(podRange).Rank = 1 }, Open, "", ""},
+		"a rival of our own":           {func(s *scene) { s.routed(); s.route(podRange, "gone").Working = false }, Close, CausePending, "delete:t1"},
+		"an untagged VM has the range": {func(s *scene) { s.vm("vpn"); s.route(podRange, "vpn").Owner = providers.OwnerOfTarget }, Close, CauseForeignRoute, ""},
+		"a running stray has it":       {func(s *scene) { s.vm("old"); s.route(podRange, "old") }, Close, CauseRouteInUse, ""},
+		"whose Node we saw go": {func(s *scene) {
+			s.route(podRange, "old").Owner, s.Departed = providers.OwnerOfTarget, map[providers.VMID]time.Time{s.vm("old").ID: t0}
+		}, Close, CausePending, "replace:t1"},
+		"an exempt Node has it": {func(s *scene) {
+			s.others = []Node{{Name: "z", Exempt: ExemptLabel, Ranges: []netip.Prefix{cidr("10.244.0.0/23")}}}
+		}, Close, CauseDuplicateRange, ""},
+
+		"read before the node came": {func(s *scene) { s.routed(); s.history.RoutesAfter = s.Now }, Close, CausePending, ""},
+		"read before our write ended": {func(s *scene) {
+			s.routed()
+			s.Ledger.RecordPut(spec(s), nil, s.Now)
+		}, Close, CausePending, ""},
+		"read during our write":   {func(s *scene) { s.routed(); s.Busy = map[netip.Prefix]bool{podRange: true} }, Close, CausePending, ""},
+		"shown after our delete":  {func(s *scene) { s.Ledger.RecordDelete(*s.routed(), nil, justBefore) }, Close, CausePending, "create:t1"},
+		"which the cloud refused": {func(s *scene) { s.Ledger.RecordDelete(*s.routed(), providers.ErrDenied, justBefore) }, Open, "", ""},
+		"old route shown after our write": {func(s *scene) {
+			s.route(podRange, "gone").Working = false
+			s.Ledger.RecordPut(spec(s), nil, justBefore)
+		}, Close, CausePending, "replace-without-delete:t1"},
+
+		"in service, and the read fails":    {func(s *scene) { s.inService(); s.readErr = errors.New("down") }, Keep, CauseCloudUnreadable, ""},
+		"in service, and the VM is missing": {func(s *scene) { s.inService(); s.routed(); s.history.GraceFrom = t0; clear(s.vms) }, Keep, CauseVMNotFound, ""},
+		"in service, and the VM is stopped": {func(s *scene) { s.inService(); s.vm("a").State = providers.StateStopped }, Close, CauseVMStopped, ""},
+		"in service, within the grace":      {func(s *scene) { s.inService(); s.history.GraceFrom = justBefore }, Keep, CausePending, "create:t1"},
+		"in service, past the grace":        {func(s *scene) { s.inService(); s.history.GraceFrom = t0 }, Close, CausePending, "create:t1"},
+		"in service, under the brake":       {func(s *scene) { s.inService(); s.history.GraceFrom, s.Unrouted = t0, 4 }, Keep, CausePending, "create:t1"},
+		"no taint and no condition":         {func(s *scene) { s.node.Tainted = false }, Close, CausePending, "create:t1"},
+		"observed":                          {func(s *scene) { s.Policy.Observe = true }, Release, CausePending, "create:t1"},
+		"exempt":                            {func(s *scene) { s.node.Exempt = ExemptSelector }, Release, "", ""},
+		"until initialisation labels it":    {func(s *scene) { s.node.Exempt, s.node.Uninitialized = ExemptSelector, true }, Keep, "", ""},
+	} {
+		s := newScene()
+		tc.arrange(s)
+		d := s.world().ForNode(s.node, s.history)
+		if d.Verdict != tc.verdict || d.Problem.Cause != tc.cause || summary(d.Writes) != tc.writes {
+			t.Errorf("%s: verdict %d, cause %q, writes %q; want %d, %q, %q", name, d.Verdict, d.Problem.Cause, summary(d.Writes), tc.verdict, tc.cause, tc.writes)
+		}
+	}
+}
+
+func TestOrphans(t *testing.T) {
+	spare := cidr("10.244.9.0/24")
+	stray := func(s *scene, n int) *providers.Route {
+		id := providers.VMID(fmt.Sprint("stray", n))
+		return s.route(cidr(fmt.Sprintf("10.244.%d.0/24", 100+n)), s.vm(id).ID)
+	}
+	for name, tc := range map[string]struct {
+		arrange func(*scene)
+		deletes int
+		hold    Hold
+	}{
+		"a dead route":               {func(s *scene) { s.route(spare, "gone").Working = false }, 1, ""},
+		"outside the cluster's":      {func(s *scene) { s.route(cidr("10.245.0.0/24"), "gone").Working = false }, 0, ""},
+		"straddling the cluster's":   {func(s *scene) { s.route(cidr("10.244.0.0/15"), "gone").Working = false }, 0, ""},
+		"foreign":                    {func(s *scene) { s.foreign(spare).Working = false }, 0, ""},
+		"claimed by a Node":          {func(s *scene) { s.route(podRange, "gone").Working = false }, 0, ""},
+		"to a Node's VM":             {func(s *scene) { s.route(spare, "a") }, 1, ""},
+		"to an untagged VM":          {func(s *scene) { s.routed(); stray(s, 1).Owner = providers.OwnerOfTarget }, 0, ""},
+		"a stray beside a sure Node": {func(s *scene) { s.routed(); stray(s, 1) }, 1, ""},
+		"a stray and no routed Node": {func(s *scene) { stray(s, 1) }, 0, HoldUnproven},
+		"we routed that Node":        {func(s *scene) { s.routed(); stray(s, 1); s.Adopted = map[providers.VMID]bool{"a": true} }, 0, HoldUnproven},
+		"only the stray is tagged":   {func(s *scene) { s.routed(); s.vm(stray(s, 1).Target).Tagged = true }, 0, HoldUnproven},
+		"many strays and a dead route": {func(s *scene) {
+			for n := range 4 {
+				stray(s, n)
+			}
+			s.route(spare, "gone").Working = false
+		}, 1, HoldBrake},
+	} {
+		s := newScene()
+		tc.arrange(s)
+		cleanup := s.world().Orphans()
+		var hold Hold
+		if len(cleanup.Held) > 0 {
+			hold = cleanup.Held[0].Hold
+		}
+		if len(cleanup.Deletes) != tc.deletes || hold != tc.hold {
+			t.Errorf("%s: %d deletes and hold %q, want %d and %q", name, len(cleanup.Deletes), hold, tc.deletes, tc.hold)
+		}
+	}
+}
+
+func TestBrakes(t *testing.T) {
+	policy := newScene().Policy
+	for _, tc := range []struct {
+		hit, total int
+		want       bool
+	}{{3, 3, false}, {4, 19, true}, {4, 20, false}, {20, 100, false}, {21, 100, true}} {
+		if got := policy.Brakes(tc.hit, tc.total); got != tc.want {
+			t.Errorf("Brakes(%d, %d) = %t", tc.hit, tc.total, got)
+		}
+	}
+}
+
+func TestIndexesAgreeWithAScan(t *testing.T) {
+	prefixes := rapid.Custom(func(t *rapid.T) netip.Prefix {
+		address := netip.AddrFrom4([4]byte{10, 244, rapid.ByteMax(7).Draw(t, "third"), rapid.Byte().Draw(t, "fourth")})
+		if rapid.Bool().Draw(t, "v6") {
+			address = netip.AddrFrom16([16]byte(slices.Concat(address.AsSlice(), make([]byte, 12))))
+		}
+		return netip.PrefixFrom(address, rapid.IntRange(21, 26).Draw(t, "bits")).Masked()
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		fleet, list := NewFleet(), providers.RouteList{Tables: []providers.TableID{"t1"}}
+		for _, prefix := range rapid.SliceOf(prefixes).Draw(t, "ranges") {
+			fleet.Put(Node{Name: rapid.StringMatching("[a-h]").Draw(t, "name"), Ranges: []netip.Prefix{prefix}})
+			list.Routes = append(list.Routes, providers.Route{Destination: prefix})
+		}
+		query := prefixes.Draw(t, "query")
+		overlapping := slices.DeleteFunc(fleet.Nodes(), func(node Node) bool { return !node.Ranges[0].Overlaps(query) })
+		if !slices.EqualFunc(fleet.Claimants(query), overlapping, func(a *Node, b Node) bool { return a.Name == b.Name }) {
+			t.Fatalf("Claimants = %v, want %v", fleet.Claimants(query), overlapping)
+		}
+		read := NewRouteRead(t0, list, nil)
+		inside := slices.DeleteFunc(slices.Clone(read.Routes), func(r providers.Route) bool {
+			return !r.Destination.Overlaps(query) || r.Destination.Bits() < query.Bits()
+		})
+		if !slices.Equal(read.Within(query), inside) {
+			t.Fatalf("Within = %v, want %v", read.Within(query), inside)
+		}
+	})
+}
