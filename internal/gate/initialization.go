@@ -7,10 +7,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/lru"
 
 	"github.com/routegate/routegate/internal/nodes"
 	"github.com/routegate/routegate/internal/plan"
 )
+
+// toldMemory is far more Nodes than are initialised at one time.
+const toldMemory = 1024
 
 // Initialization returns a client for the stock cloud-node controller. That
 // controller's only Update is the one that takes the uninitialized taint off;
@@ -18,7 +22,7 @@ import (
 // which enforced is true, so no moment passes with neither.
 func Initialization(client kubernetes.Interface, taintKey string, enforced func(*v1.Node) bool) kubernetes.Interface {
 	return nodes.Intercept(client, func(inner corev1.NodeInterface) corev1.NodeInterface {
-		return initializing{NodeInterface: inner, gate: Gate{Nodes: inner, TaintKey: taintKey}, enforced: enforced}
+		return initializing{NodeInterface: inner, gate: Gate{Nodes: inner, TaintKey: taintKey}, enforced: enforced, told: lru.New(toldMemory)}
 	})
 }
 
@@ -26,6 +30,9 @@ type initializing struct {
 	corev1.NodeInterface
 	gate     Gate
 	enforced func(*v1.Node) bool
+	// told holds the Nodes whose condition has been set. A plugin that undoes it
+	// at once would otherwise make every Update conflict, for ever.
+	told *lru.Cache
 }
 
 // Update returns a conflict as it is: the stock controller then tries again from its cache.
@@ -35,11 +42,12 @@ func (i initializing) Update(ctx context.Context, node *v1.Node, opts metav1.Upd
 	}
 	gated := node.DeepCopy()
 	gated.Spec.Taints = i.gate.withTaint(gated.Spec.Taints)
-	if !plan.ConditionOf(node).ClosedByUs() {
+	if _, told := i.told.Get(node.UID); !told && !plan.ConditionOf(node).ClosedByUs() {
 		patched, err := i.gate.setCondition(ctx, node, Closed(plan.Pending))
 		if err != nil {
 			return nil, err
 		}
+		i.told.Add(node.UID, nil)
 		// The patch held the old resourceVersion, so nothing else changed in between.
 		gated.ResourceVersion = patched.ResourceVersion
 	}

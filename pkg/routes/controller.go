@@ -49,6 +49,7 @@ type Controller struct {
 	ledger   plan.Ledger
 	busy     map[netip.Prefix]bool
 	departed map[providers.VMID]time.Time
+	adopted  map[providers.VMID]bool
 	sweep    sweepState
 	quota    quotaProbe
 }
@@ -102,6 +103,7 @@ func New(client kubernetes.Interface, informer coreinformers.NodeInformer, cloud
 		ledger:     plan.Ledger{},
 		busy:       map[netip.Prefix]bool{},
 		departed:   map[providers.VMID]time.Time{},
+		adopted:    map[providers.VMID]bool{},
 	}, nil
 }
 
@@ -112,7 +114,13 @@ func (c *Controller) GateInitialization(client kubernetes.Interface) kubernetes.
 		return client
 	}
 	c.gatesInitialization.Store(true)
-	return gate.Initialization(client, c.policy.TaintKey, func(node *v1.Node) bool { return c.nodeOf(node).Exempt == "" })
+	return gate.Initialization(client, c.policy.TaintKey, func(node *v1.Node) bool {
+		// After a lag in its cache, the stock controller initialises a Node a second
+		// time. Any other version of the Node than the cached one will conflict.
+		cached, err := c.informer.Lister().Get(node.Name)
+		again := err == nil && cached.ResourceVersion == node.ResourceVersion && !c.nodeOf(cached).Uninitialized
+		return !again && c.nodeOf(node).Exempt == ""
+	})
 }
 
 // Run works until ctx is done. It then starts nothing new, and returns once the
@@ -141,7 +149,7 @@ func (c *Controller) world() *plan.World {
 	return &plan.World{
 		Policy: c.policy, Traits: c.cloud.Traits(), Now: c.cloud.Now(),
 		Fleet: c.fleet, Routes: c.cloud.Routes(), VM: c.cloud.VM,
-		Ledger: c.ledger, Busy: c.busy, Departed: c.departed, Unrouted: len(c.unrouted),
+		Ledger: c.ledger, Busy: c.busy, Departed: c.departed, Adopted: c.adopted, Unrouted: len(c.unrouted),
 	}
 }
 
@@ -178,6 +186,7 @@ func (c *Controller) forget(name string) {
 	delete(c.states, name)
 	delete(c.waiting, name)
 	delete(c.unrouted, name)
+	delete(c.adopted, node.VM)
 	now := c.cloud.Now()
 	if node.VM != "" && node.Exempt == "" {
 		c.departed[node.VM] = now

@@ -51,6 +51,9 @@ func (c *Controller) startWrites(ctx context.Context, world *plan.World, node pl
 		if write.Action != plan.Forward {
 			j.ranges = append(j.ranges, write.Slot().Range)
 		}
+		if (write.Action == plan.Create || write.Action == plan.Replace) && !state.history.Served {
+			c.adopted[write.Route.Target.ID] = true
+		}
 	}
 	if slices.ContainsFunc(j.ranges, func(r netip.Prefix) bool { return c.busy[r] }) {
 		return
