@@ -138,7 +138,7 @@ func (r *planReport) planGate(v *view, node plan.Node, d plan.Decision) {
 		if onItsWay {
 			change("open", whenConfirmed, "it waits only for its routes")
 		}
-	case d.Evidence == plan.Unrouted && !onItsWay && !v.Policy.Brakes(v.Unrouted, v.Fleet.Managed()):
+	case d.Evidence == plan.Unrouted && !onItsWay && !d.Braked:
 		change("close", whenGraceEnds, problem.Message)
 	}
 	if d.Problem.Cause != "" && (d.Problem != plan.Pending || node.InService()) {

@@ -83,6 +83,12 @@ func (o *Options) labelRules() (*labelrules.Set, error) {
 	} else if len(rules) == 0 {
 		return nil, nil //nolint:nilnil // No rules is a setting, and differs from an empty file.
 	}
+	for _, rule := range rules {
+		// The selector decides on the gate taint, which decides on the label.
+		if labelrules.Reads(o.Routes.NodeSelector, rule.Key) {
+			return nil, fmt.Errorf("rule %q: label: --node-selector depends on %s, which could make it flap; select on other labels", rule.Name, rule.Key)
+		}
+	}
 	set, err := labelrules.NewSet(rules)
 	if err != nil {
 		return nil, fmt.Errorf("--label-rules-file: %s: %w", o.LabelRulesFile, err)

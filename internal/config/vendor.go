@@ -24,6 +24,7 @@ var unsupported = map[string]struct{ alias, why string }{
 	"node-ipam-controller":          {"nodeipam", podRanges},
 	"gke-tenant-controller-manager": {"gke-tenant", notOurs},
 	"gkenetworkparamset":            {"", notOurs},
+	"dynamicpodip":                  {"", podRanges},
 	"tagging":                       {"", tagging},
 }
 
@@ -83,6 +84,15 @@ var ignoredFlags = map[string]struct {
 	"enable-l4-lb-annotations":                 {vendorSwitch, loadBalancers},
 	"enable-l4-deny-firewall":                  {vendorSwitch, loadBalancers},
 	"enable-l4-deny-firewall-rollback-cleanup": {vendorSwitch, loadBalancers},
+	"enable-l4-ilb-fine-grained-lock":          {vendorSwitch, loadBalancers},
+	"enable-discrete-port-forwarding":          {vendorSwitch, loadBalancers},
+	"override-l4-ilb-health-check-src-cidrs":   {vendorValue, loadBalancers},
+	"override-l4-netlb-health-check-src-cidrs": {vendorValue, loadBalancers},
+	"enable-dynamic-pod-ip-controller":         {vendorSwitch, podRanges},
+	"populate-node-network-config":             {vendorSwitch, podRanges},
+	"dynamic-pod-ip-backend":                   {vendorValue, podRanges},
+	"multi-secondary-ranges":                   {vendorValue, podRanges},
+	"enable-external-ipv6-node-address":        {vendorSwitch, "an external IPv6 address is reported as an InternalIP only"},
 	"enable-gke-tenant-controller":             {vendorSwitch, notOurs},
 }
 
@@ -96,15 +106,6 @@ func addVendorFlags(fs *pflag.FlagSet) {
 		case stockFlag:
 		}
 	}
-}
-
-// IgnoredFlags returns why each flag that has no effect has none, by its name.
-func IgnoredFlags() map[string]string {
-	reasons := map[string]string{}
-	for name, flag := range ignoredFlags {
-		reasons[name] = flag.why
-	}
-	return reasons
 }
 
 // Warnings lists what the command line asks for that routegate does not do.

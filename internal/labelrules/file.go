@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/routegate/routegate/internal/plan"
 	"github.com/routegate/routegate/internal/textfile"
 )
 
@@ -70,6 +71,9 @@ func parseRule(item value) (Rule, error) {
 	rule.Key, rule.Value = strings.TrimSpace(rule.Key), strings.TrimSpace(rule.Value)
 	if len(validation.IsQualifiedName(rule.Key)) > 0 || len(validation.IsValidLabelValue(rule.Value)) > 0 {
 		return Rule{}, fields["label"].errorf("%q is no label; write key=value or key, like example.com/ready=true", label)
+	}
+	if rule.Key == plan.IgnoreLabel {
+		return Rule{}, fields["label"].errorf("%s lifts the gate taint, which rules follow; set it by hand, or use --node-selector", rule.Key)
 	}
 	if rule.Name, err = fields["name"].text(); err != nil {
 		return Rule{}, err

@@ -46,8 +46,12 @@ func (r Rule) holds(nodeLabels labels.Set, taints []v1.Taint) bool {
 	return !untolerated && r.Selector.Matches(nodeLabels)
 }
 
-func (r Rule) reads(key string) bool {
-	requirements, _ := r.Selector.Requirements()
+// Reads reports whether the selector, which may be nil, looks at the label with this key.
+func Reads(selector labels.Selector, key string) bool {
+	if selector == nil {
+		return false
+	}
+	requirements, _ := selector.Requirements()
 	return slices.ContainsFunc(requirements, func(req labels.Requirement) bool { return req.Key() == key })
 }
 
@@ -80,7 +84,7 @@ func NewSet(rules []Rule) (Set, error) {
 }
 
 func dependency(rule Rule, among []Rule) int {
-	return slices.IndexFunc(among, func(other Rule) bool { return rule.reads(other.Key) })
+	return slices.IndexFunc(among, func(other Rule) bool { return Reads(rule.Selector, other.Key) })
 }
 
 // cycleError names one loop among rules that each depend on another of them.

@@ -1,0 +1,81 @@
+package config
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/spf13/pflag"
+
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+func init() {
+	providers.Register("test", func(context.Context, providers.Config) (providers.Cloud, error) { return nil, providers.ErrUnsupported })
+}
+
+func parse(t *testing.T, line string) *Options {
+	t.Helper()
+	options, err := New()
+	if err != nil {
+		t.Fatal(err)
+	}
+	fs := pflag.NewFlagSet("", pflag.ContinueOnError)
+	for _, section := range options.Sections.FlagSets {
+		fs.AddFlagSet(section)
+	}
+	if err := fs.Parse(strings.Fields("--cloud-provider=test --cluster-cidr=10.244.0.0/16 " + line)); err != nil {
+		t.Fatal(err)
+	}
+	for name := range ignoredFlags {
+		if fs.Lookup(name) == nil {
+			t.Errorf("ignored flag --%s does not parse", name)
+		}
+	}
+	return options
+}
+
+func TestVendorsCommandLineParsesAndWarns(t *testing.T) {
+	options := parse(t, "--controllers=*,tagging,nodeipam,-gke-service --tags=a=b --resources=instance --resources=x "+
+		"--allocate-node-cidrs --cidr-allocator-type=CloudAllocator --node-cidr-mask-size 24 --enable-multi-project --use-service-account-credentials")
+	settings, err := options.Settings()
+	if err != nil || !settings.RunsRoutes || !settings.RunsCloudNode || !settings.RunsLifecycle {
+		t.Fatalf("got %+v, %v", settings, err)
+	}
+	warnings := strings.Join(options.Warnings(), "\n")
+	for _, want := range []string{"--tags", "--node-cidr-mask-size", "controller tagging", "controller node-ipam-controller", "LoadBalancer", "--allocate-node-cidrs"} {
+		if !strings.Contains(warnings, want) {
+			t.Errorf("no warning of %s in:\n%s", want, warnings)
+		}
+	}
+	if warnings := parse(t, "--controllers=*,-service").Warnings(); len(warnings) > 0 {
+		t.Errorf("needless warnings: %q", warnings)
+	}
+}
+
+func TestControllerChoice(t *testing.T) {
+	for line, want := range map[string][3]bool{
+		"--controllers=route":                             {false, true, false},
+		"--controllers=*,-node-route-controller":          {true, false, true},
+		"--controllers=-cloud-node,*":                     {false, true, true},
+		"--configure-cloud-routes=false --cluster-cidr=?": {true, false, true},
+	} {
+		s, err := parse(t, line).Settings()
+		if err != nil || [3]bool{s.RunsCloudNode, s.RunsRoutes, s.RunsLifecycle} != want {
+			t.Errorf("%s: got %+v, %v", line, s, err)
+		}
+	}
+}
+
+func TestBadFlagsAreNamed(t *testing.T) {
+	for _, line := range []string{
+		"--cloud-provider=azure", "--cloud-provider=", "--cluster-cidr=", "--gate-taint-key=a/b/c", "--gate-taint-key=node.kubernetes.io/unschedulable",
+		"--route-reconciliation-period=0s", "--gate-grace-period=-1s", "--brake-percent=101", "--vm-not-found-wait=0s", "--label-rules-file=missing.yaml",
+		"--node-selector=node-role.kubernetes.io/worker --label-control-plane-as-worker",
+	} {
+		flag, _, _ := strings.Cut(line, "=")
+		if _, err := parse(t, line).Settings(); err == nil || !strings.Contains(err.Error(), flag) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("%s: got %v", line, err)
+		}
+	}
+}

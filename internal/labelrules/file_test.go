@@ -1,0 +1,125 @@
+package labelrules
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+func loadText(t *testing.T, text string) (Set, error) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "rules.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	rules, err := Load(path)
+	if err != nil {
+		if !strings.Contains(err.Error(), path) {
+			t.Errorf("error %q does not name the file", err)
+		}
+		return Set{}, err
+	}
+	return NewSet(rules)
+}
+
+func sample(t testing.TB) string {
+	t.Helper()
+	text, err := os.ReadFile("testdata/rules.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func TestSpellingsGiveTheSameRules(t *testing.T) {
+	plain := sample(t)
+	utf16 := func(order unicode.Endianness) string {
+		text, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(plain)
+		return text
+	}
+	indent, scalar := regexp.MustCompile(`(?m)^(  )+`), regexp.MustCompile(`(?m): (.+)$`)
+	const want = "[{batch example.com/batch-ready true pool=batch [{example.com/upgrading Exists   <nil>}]} {web example.com/web-ready true pool=batch,!spot []}]"
+	for name, text := range map[string]string{
+		"plain":             plain,
+		"byte-order mark":   "\ufeff" + plain,
+		"UTF-16 LE":         utf16(unicode.LittleEndian),
+		"UTF-16 BE":         utf16(unicode.BigEndian),
+		"CRLF":              strings.ReplaceAll(plain, "\n", "\r\n"),
+		"tab indents":       indent.ReplaceAllStringFunc(plain, func(s string) string { return strings.Repeat("\t", len(s)/2) }),
+		"tabs after colons": strings.ReplaceAll(plain, ": ", ":\t"),
+		"tabs after dashes": strings.ReplaceAll(plain, "- ", "-\t"),
+		"blank lines":       "\n" + strings.ReplaceAll(plain, "\n", "\n \t\n"),
+		"comments":          "# rules\n---\n" + strings.ReplaceAll(plain, "\n", " # why\n\t# and why not\n") + "---\n",
+		"double quotes":     scalar.ReplaceAllString(plain, `: "$1"`),
+		"spaces in quotes":  scalar.ReplaceAllString(plain, `:   ' $1 '  `),
+		"spaces at =":       strings.ReplaceAll(plain, "=", " = "),
+		"a Pod's selector":  strings.Replace(plain, "pool=batch", "{pool: batch}", 1),
+	} {
+		set, err := loadText(t, text)
+		var got []string
+		for _, r := range set.ordered {
+			got = append(got, fmt.Sprintf("{%s %s %s %s %v}", r.Name, r.Key, r.Value, r.Selector, r.Tolerations))
+		}
+		if err != nil || fmt.Sprint(got) != want {
+			t.Errorf("%s: got %v, %v", name, got, err)
+		}
+	}
+}
+
+func TestBadRulesNameTheRuleAndTheField(t *testing.T) {
+	rule := func(fields string) string { return "rules:\n- {name: r, " + fields + "}\n" }
+	bomb := "a0: &a0 [x, x, x, x, x, x, x, x]\n"
+	for i := 1; i < 12; i++ {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 8))
+	}
+	for text, want := range map[string]string{
+		rule("label: 'a b'"):                                                            `line 2: rule "r": label:`,
+		rule("nodeSelector: a"):                                                         `line 2: rule "r": label:`,
+		rule("label: [a]"):                                                              `rule "r": label: it must be one value`,
+		rule("label: a, label: b"):                                                      `rule "r": label: it is set on line 2 too`,
+		rule("label: a, selector: b"):                                                   `rule "r": selector: no such field`,
+		rule("label: a, nodeSelector: 'b in'"):                                          `rule "r": nodeSelector:`,
+		rule("label: a, nodeSelector: [b]"):                                             `rule "r": nodeSelector: it must be a map`,
+		rule("label: a, nodeSelector: {matchExpressions: [{key: b}]}"):                  `rule "r": nodeSelector: matchExpressions: entry 1: operator:`,
+		rule("label: a, tolerations: [{key: b, effect: Never}]"):                        `rule "r": tolerations: entry 1: effect:`,
+		rule("label: a, tolerations: [{key: b, operator: exists}]"):                     `entry 1: operator:`,
+		rule("label: a, tolerations: [{value: b}]"):                                     `entry 1: key:`,
+		rule("label: a, tolerations: [{operator: Exists, value: b}]"):                   `entry 1: value:`,
+		rule("label: a, tolerations: [{key: b, tolerationSeconds: 5}]"):                 `entry 1: tolerationSeconds:`,
+		rule("label: a, nodeSelector: '!a'"):                                            `rule "r": nodeSelector: it depends on the rule's own label`,
+		rule("label: routegate.io/ignore"):                                              `rule "r": label:`,
+		rule("label: a, nodeSelector: b") + "- {name: s, label: b, nodeSelector: '!a'}": "a depends on b depends on a",
+		rule("label: a=1") + "- {name: s, label: a=2}":                                  `rule "s": label:`,
+		rule("label: a") + "- {name: r, label: b}":                                      `rule "r": name:`,
+		rule("label: a") + "---\n" + rule("label: b"):                                   "line 4: a second YAML document",
+		"rules:\n- label: a\n":                                                          "rule 1: name:",
+		"- name: r\n":                                                                   "line 1: it must be a map, with the keys rules",
+		"rules:\n  - name: r\n\tlabel: a\n":                                             "line 3: it is indented with tabs, and line 2 with spaces",
+		"rules: [\n":                                                                    "not valid YAML",
+		"rules: &a [*a]":                                                                "nests or expands",
+		"rules: " + strings.Repeat("[", 500) + strings.Repeat("]", 500):                 "nests or expands",
+		bomb:                         "nests or expands",
+		strings.Repeat("#", 1<<20+1): "1 MiB",
+	} {
+		if _, err := loadText(t, text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.80q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add(sample(f))
+	f.Fuzz(func(t *testing.T, text string) {
+		rules, _ := parse(text)
+		for _, rule := range rules {
+			if rule.Name == "" || rule.Key == "" || rule.Selector == nil {
+				t.Errorf("accepted an incomplete rule: %+v", rule)
+			}
+		}
+	})
+}
