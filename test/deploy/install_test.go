@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/routegate/routegate/test/cluster"
+	"github.com/routegate/routegate/test/internal/rig"
 )
 
 const controlPlaneRole = "node-role.kubernetes.io/control-plane"
@@ -52,7 +53,7 @@ func TestChartInACluster(t *testing.T) {
 func testOneNewNode(s site, cloud string) {
 	spec := controlPlaneNode("only")
 	spec.Initialized, spec.NotReady = false, true
-	spec.Taints = append(spec.Taints, corev1.Taint{Key: gateTaint, Effect: corev1.TaintEffectNoSchedule})
+	spec.Taints = append(spec.Taints, corev1.Taint{Key: rig.GateTaint, Effect: corev1.TaintEffectNoSchedule})
 	s.join(spec)
 	_, err := s.Client.CoreV1().Nodes().PatchStatus(s.t.Context(), "only", []byte(`{"status":{"conditions":[{"type":"NetworkUnavailable","status":"True"}]}}`))
 	check(s.t, err)
@@ -137,7 +138,7 @@ func (s site) awaitTaint(name, key string, present bool) {
 	s.t.Helper()
 	eventually(s.t, "the taint "+key+" to settle on "+name, func() bool {
 		node, err := s.Client.CoreV1().Nodes().Get(s.t.Context(), name, metav1.GetOptions{})
-		return err == nil && present == slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
+		return err == nil && present == rig.HasTaint(node, key)
 	})
 }
 

@@ -2,6 +2,8 @@ package deploy
 
 import (
 	"encoding/json"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -56,6 +58,44 @@ func TestEveryAlertHasARunbookEntryAndAUnitTest(t *testing.T) {
 		}
 		if !strings.Contains(unitTests, "alertname: "+a.Alert+"\n") {
 			t.Errorf("%s has no case in %s", a.Alert, alertTestsFile)
+		}
+	}
+}
+
+var (
+	metricInQuery = regexp.MustCompile(`\b(\w+)\{|\b(routegate_\w+)`)
+	labelsInQuery = regexp.MustCompile(`by \(([^)]*)\)|(\w+)(?:=~?|!~)"`)
+	// Prometheus adds these when it scrapes.
+	scrapeLabels = []string{"job", "namespace", "service"}
+)
+
+// checkQueriesAreServed looks for each metric and label of the alerts and the dashboard on a /metrics page.
+func checkQueriesAreServed(t *testing.T, page string) {
+	t.Helper()
+	queries := dashboardQueries(t)
+	for _, a := range alerts(t) {
+		queries = append(queries, a.Expr)
+	}
+	for _, query := range queries {
+		metrics := metricInQuery.FindAllStringSubmatch(query, -1)
+		if len(metrics) == 0 {
+			t.Errorf("found no metric in %s", query)
+		}
+		var samples []string
+		for _, match := range metrics {
+			name := match[1] + match[2]
+			sample := regexp.MustCompile(`(?m)^` + name + `[{ ].*`).FindString(page)
+			if sample == "" && name != "up" {
+				t.Errorf("%s is not served, but is used in %s", name, query)
+			}
+			samples = append(samples, sample)
+		}
+		for _, match := range labelsInQuery.FindAllStringSubmatch(query, -1) {
+			for label := range strings.SplitSeq(match[1]+match[2], ", ") {
+				if !slices.Contains(scrapeLabels, label) && !strings.Contains(strings.Join(samples, ""), label+`="`) {
+					t.Errorf("no sample has the label %s, which is used in %s", label, query)
+				}
+			}
 		}
 	}
 }

@@ -1,13 +1,12 @@
 package deploy
 
 import (
-	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
+	"github.com/routegate/routegate/test/internal/rig"
 )
 
 const (
@@ -17,9 +16,9 @@ const (
 	alertsFile     = chartDir + "/files/alerts.yaml"
 	dashboardFile  = chartDir + "/files/dashboard.json"
 	alertTestsFile = "testdata/alerts_test.yaml"
-
-	gateTaint = "routegate.io/route-pending"
 )
+
+func TestMain(m *testing.M) { rig.Main(m) }
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -30,11 +29,12 @@ func check(t *testing.T, err error) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	err := wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, 2*time.Minute, true,
-		func(context.Context) (bool, error) { return holds(), nil })
-	if err != nil {
-		t.Fatalf("waiting for %s: %v", what, err)
-	}
+	check(t, rig.Await(t.Context(), what, func() error {
+		if !holds() {
+			return errors.New("not yet")
+		}
+		return nil
+	}))
 }
 
 func readFile(t *testing.T, path string) string {

@@ -11,7 +11,9 @@ groups:
           summary: "No replica answers, so new nodes take no pods."
           runbook: docs/monitoring.md#routegatedown
       - alert: RoutegateNoLeader
-        expr: max by (namespace, service) (leader_election_master_status{job="routegate"}) == 0
+        expr: |-
+          max by (namespace, service) (up{job="routegate"}) == 1
+          unless max by (namespace, service) (leader_election_master_status{job="routegate"}) == 1
         for: 5m
         labels: {severity: critical}
         annotations:

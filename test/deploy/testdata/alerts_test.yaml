@@ -28,11 +28,11 @@ tests:
             exp_annotations:
               summary: "No replica answers, so new nodes take no pods."
               runbook: docs/monitoring.md#routegatedown
-  - name: the leader steps down and the standby does not follow
+  - name: the leader steps down and the standby has not joined the election
     interval: 1m
     input_series:
       - {series: 'leader_election_master_status{job="routegate",instance="a"}', values: 1x9 0x20}
-      - {series: 'leader_election_master_status{job="routegate",instance="b"}', values: 0x30}
+      - {series: 'up{job="routegate",instance="b"}', values: 1x30}
       - {series: 'leader_election_master_status{job="kube-scheduler"}', values: 1x30}
     alert_rule_test:
       - {alertname: RoutegateNoLeader, eval_time: 12m}
