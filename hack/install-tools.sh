@@ -8,15 +8,20 @@ mkdir -p "$tools"
 
 lint_version=2.12.2
 
+conda_environment() {
+  local prefix=$cache/$1 action=create
+  shift
+  if [[ $(cat "$prefix/.pins" 2>/dev/null) == "$*" ]]; then return; fi
+  if [[ -d $prefix/conda-meta ]]; then action=install; fi
+  micromamba "$action" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+  echo "$*" >"$prefix/.pins"
+}
+
 from_conda() {
-  local prefix=$cache/conda action=create
-  local pins=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0 "golangci-lint=$lint_version")
-  if [[ $(cat "$prefix/.pins" 2>/dev/null) != "${pins[*]}" ]]; then
-    if [[ -d $prefix/conda-meta ]]; then action=install; fi
-    micromamba "$action" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${pins[@]}"
-    echo "${pins[*]}" >"$prefix/.pins"
-  fi
-  ln -sf "$prefix/bin/helm" "$prefix/bin/golangci-lint" "$prefix/bin/kubectl" "$tools/"
+  conda_environment conda kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 \
+    kubernetes-helm=4.2.0 "golangci-lint=$lint_version"
+  conda_environment moto moto=5.1.22 flask flask-cors
+  ln -sf "$cache"/conda/bin/{helm,golangci-lint,kubectl} "$cache/moto/bin/moto_server" "$tools/"
 }
 
 from_go() {
