@@ -58,6 +58,7 @@ func (c *Cloud) settings() []string {
 		"AWS_ACCESS_KEY_ID=AKIAMOCK",
 		"AWS_SECRET_ACCESS_KEY=mock",
 		"AWS_ENDPOINT_URL=" + c.url,
+		"AWS_ENDPOINT_URL_STS=" + c.url, // Web identity's client is made before the SDK reads the one above.
 		"AWS_EC2_METADATA_SERVICE_ENDPOINT=" + c.url,
 		"GCE_METADATA_HOST=" + strings.TrimPrefix(c.url, "http://"),
 	}

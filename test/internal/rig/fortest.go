@@ -51,8 +51,8 @@ func ForTest(t *testing.T, options Options) *Rig {
 	}
 	t.Cleanup(func() {
 		defer r.Close()
-		for _, call := range r.Cloud.Calls(mockcloud.Stray) {
-			t.Errorf("a manager tried to reach %s", call.Path)
+		if strays := r.Cloud.Calls(mockcloud.Stray); len(strays) > 0 {
+			t.Errorf("%d requests tried to leave loopback, the first for %s", len(strays), strays[0].Path)
 		}
 		if t.Failed() {
 			t.Log(r.Report())
@@ -78,7 +78,8 @@ func (r *Rig) Report() string {
 	lines = append(lines, "last cloud writes:")
 	writes := r.Cloud.Calls(mockcloud.Writes)
 	for _, call := range writes[max(0, len(writes)-most):] {
-		lines = append(lines, fmt.Sprintf("  %s %s %s %v %s", call.Began.Format("15:04:05.000"), call.Op, call.Destination, call.VMs, call.Code))
+		destination, _ := call.Destination.MarshalText() // Empty if there is none.
+		lines = append(lines, fmt.Sprintf("  %s %s %s %v %s", call.Began.Format("15:04:05.000"), call.Op, destination, call.VMs, call.Code))
 	}
 	for i, m := range r.Managers() {
 		lines = append(lines, fmt.Sprintf("log of manager %d:", i+1), m.LogTail(most))
