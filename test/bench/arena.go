@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -25,6 +26,9 @@ type arena struct {
 	trial   trial
 	latency *mockcloud.Injection
 	results []result
+	// abort ends the trial, as when one of started, the managers that should be running, is not.
+	abort   context.CancelCauseFunc
+	started sync.Map
 }
 
 func (a *arena) open(ctx context.Context) (err error) {
@@ -75,7 +79,19 @@ func (a *arena) startAs(ctx context.Context, c contender, kubeconfig string) (*r
 	if !c.is(routegate) {
 		options.Binary = cmp.Or(c.binary, a.harness.binaries[a.trial.cloud])
 	}
-	return a.StartManager(ctx, options)
+	m, err := a.StartManager(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	a.started.Store(m, c)
+	// A dead contender makes few calls, and would be waited for in vain.
+	go func() {
+		<-m.Exited()
+		if _, unexpected := a.started.Load(m); unexpected {
+			a.abort(fmt.Errorf("%s ended by itself", c))
+		}
+	}()
+	return m, nil
 }
 
 // startWarm returns once the contender has served a node, so that its start is not measured.
@@ -88,15 +104,10 @@ func (a *arena) startWarm(ctx context.Context, c contender) (*rig.Manager, error
 	return m, err
 }
 
-// stop fails if the contender has ended by itself, since a dead one makes few calls.
-func stop(ctx context.Context, m *rig.Manager) error {
-	select {
-	case <-m.Exited():
-		return errors.New("the contender ended by itself")
-	default:
-		_, err := m.Stop(ctx)
-		return err
-	}
+func (a *arena) stop(ctx context.Context, m *rig.Manager) error {
+	c, _ := a.started.LoadAndDelete(m)
+	_, err := m.Stop(ctx)
+	return errors.Join(err, a.keep(fmt.Sprint(c, ".log"), m.Log()))
 }
 
 func (a *arena) addVMs(count int) []mockcloud.VM {

@@ -37,7 +37,7 @@ func (a *arena) buildFleet(ctx context.Context) (nodes []*rig.Node, err error) {
 		if err := a.awaitAddresses(ctx, nodes); err != nil {
 			return err
 		}
-		return stop(ctx, builder)
+		return a.stop(ctx, builder)
 	})
 	return nodes, err
 }

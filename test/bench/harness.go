@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,16 +59,19 @@ func (h *harness) runAll(ctx context.Context, trials []trial, save func([]result
 
 func (h *harness) runTrial(ctx context.Context, t trial) ([]result, error) {
 	began := time.Now()
-	a := &arena{harness: h, trial: t}
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	a := &arena{harness: h, trial: t, abort: abort}
 	if err := h.withCPU(func() error { return a.open(ctx) }); err != nil {
 		return nil, err
 	}
 	defer a.Close()
-	if err := t.run(ctx, a); err != nil {
+	err := t.run(ctx, a)
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		for _, m := range a.Managers() {
 			err = fmt.Errorf("%w\nthe end of a contender's log:\n%s", err, m.LogTail(10))
 		}
-		return a.results, err
+		return nil, err
 	}
 	if strays := a.Cloud.Calls(mockcloud.Stray); len(strays) > 0 {
 		return nil, fmt.Errorf("a contender tried to reach %s, and was refused: point it at the mock cloud", strays[0].Path)

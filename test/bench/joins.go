@@ -29,7 +29,7 @@ func runJoins(ctx context.Context, a *arena) error {
 		f.Seconds = append(f.Seconds, took.Seconds())
 	}
 	a.record(c, f)
-	return errors.Join(saveProfiles(), stop(ctx, m))
+	return errors.Join(saveProfiles(), a.stop(ctx, m))
 }
 
 func (a *arena) timeJoin(ctx context.Context) (time.Duration, error) {
@@ -96,7 +96,7 @@ func runBurst(ctx context.Context, a *arena) error {
 	f.Seconds, f.GaveUp, f.Early = []float64{last.Sub(began).Seconds()}, gaveUp, a.releasedEarly(began)
 	f.CPUSeconds, f.MiB = after.cpuSeconds-before.cpuSeconds, after.peakMiB-before.residentMiB
 	a.record(c, f)
-	return errors.Join(saveProfiles(), stop(ctx, m))
+	return errors.Join(saveProfiles(), a.stop(ctx, m))
 }
 
 // releasedEarly counts the nodes whose taints a contender lifted before they were routed.

@@ -79,5 +79,5 @@ func (a *arena) watchUsage(ctx context.Context, c contender) (figures, error) {
 		resident[i] = now.residentMiB
 	}
 	f := figures{CPUSeconds: now.cpuSeconds, MiB: median(resident[samples/2:]), Window: a.harness.memoryWindow.Seconds()}
-	return f, errors.Join(saveProfiles(), stop(ctx, m))
+	return f, errors.Join(saveProfiles(), a.stop(ctx, m))
 }

@@ -56,7 +56,7 @@ func measureIdle(ctx context.Context, a *arena, c contender, nodes []*rig.Node) 
 	}
 	f := a.callsSince(began)
 	f.NodeWrites = proxy.Writes("nodes") - nodeWrites
-	return f, stop(ctx, m)
+	return f, a.stop(ctx, m)
 }
 
 // measureRestart counts calls from the start of the process until a while after it leads.
@@ -66,13 +66,13 @@ func measureRestart(ctx context.Context, a *arena, c contender, _ []*rig.Node) (
 	if err != nil {
 		return figures{}, err
 	}
-	// Ending between two passes keeps the count from depending on a race with one.
+	// Ending just before a pass keeps the count from depending on a race with one.
 	if err := sleep(ctx, a.harness.restartWindow-time.Second); err != nil {
 		return figures{}, err
 	}
 	f := a.callsSince(began)
 	f.Window = a.harness.restartWindow.Seconds()
-	return f, stop(ctx, m)
+	return f, a.stop(ctx, m)
 }
 
 // measureRepairs deletes each node's route in turn, at moments spread over the period.
@@ -98,5 +98,5 @@ func measureRepairs(ctx context.Context, a *arena, c contender, nodes []*rig.Nod
 		}
 		f.Seconds = append(f.Seconds, repaired.Sub(deleted).Seconds())
 	}
-	return f, stop(ctx, m)
+	return f, a.stop(ctx, m)
 }

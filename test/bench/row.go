@@ -61,7 +61,7 @@ func (r row) judge() verdict {
 	case ours.atLeast:
 		return missed
 	}
-	runs, complete := ours.runs, true
+	runs, complete := slices.Clone(ours.runs), true
 	for _, c := range r.checks {
 		if len(c.peers) == 0 && !c.holds(ours.value, 0) {
 			return missed
@@ -71,7 +71,7 @@ func (r row) judge() verdict {
 			if ran && !c.holds(ours.value, theirs.value) {
 				return missed
 			}
-			runs, complete = slices.Concat(runs, theirs.runs), complete && ran
+			runs, complete = append(runs, theirs.runs...), complete && ran
 		}
 	}
 	switch {

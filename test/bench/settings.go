@@ -78,7 +78,7 @@ func parseSettings(args []string, usage io.Writer) (*settings, error) {
 	fs.IntVar(&s.controlPlaneQPS, "control-plane-qps", 1000, "kube-controller-manager's --kube-api-qps, for all contenders; stock is 20")
 	fs.IntVar(&s.lanes, "side-by-side", 12, "most control planes at once, at about 600 MB each")
 	fs.StringVar(&s.resultsFile, "results", "", "JSON `file` to merge the results into (default: a new temporary one)")
-	fs.StringVar(&s.profileDir, "profiles", "", "`folder` for routegate's CPU and heap profiles; profiling costs it some CPU time and memory")
+	fs.StringVar(&s.profileDir, "profiles", "", "`folder` for routegate's CPU and heap profiles, and everyone's logs; profiling costs some CPU time and memory")
 	fs.BoolVar(&s.publish, "publish", false, "rewrite the table in docs/performance.md, and docs/performance.svg")
 	quick := fs.Bool("quick", false, "small sizes and short windows, wherever no flag sets them")
 	if err := fs.Parse(args); err != nil {

@@ -24,7 +24,7 @@ func runSwap(ctx context.Context, a *arena) error {
 	}
 	var total figures
 	for _, next := range []contender{routegate, shipped} {
-		if err := stop(ctx, m); err != nil {
+		if err := a.stop(ctx, m); err != nil {
 			return err
 		}
 		began := time.Now()
@@ -48,7 +48,7 @@ func runSwap(ctx context.Context, a *arena) error {
 		nodes = append(nodes, added...)
 	}
 	a.record(routegate, total)
-	return stop(ctx, m)
+	return a.stop(ctx, m)
 }
 
 // awaitServed waits until a manager has nothing left to write for the nodes.

@@ -63,34 +63,42 @@ func procField(text, name string) string {
 }
 
 // profile records routegate's CPU profile until the returned function is called,
-// which adds its heap. The CPU profile comes in parts, which pprof adds up.
+// which adds its heap and its metrics. The CPU profile comes in parts, which pprof adds up.
 func (a *arena) profile(ctx context.Context, c contender, m *rig.Manager) (finish func() error) {
-	dir := a.harness.profileDir
-	if dir == "" || !c.is(routegate) {
+	if a.harness.profileDir == "" || !c.is(routegate) {
 		return func() error { return nil }
 	}
 	save := func(name, path string) error {
-		data, err := m.Get(ctx, "/debug/pprof/"+path)
+		data, err := m.Get(ctx, path)
 		if err != nil {
 			return err
 		}
-		file := fmt.Sprintf("%s-%s-%d-%s.pprof", a.trial.scenario, a.trial.cloud, a.trial.nodes, name)
-		return os.WriteFile(filepath.Join(dir, file), []byte(data), 0o600)
+		return a.keep(name, data)
 	}
 	var finished atomic.Bool
 	done := make(chan error, 1)
 	go func() {
-		err := os.MkdirAll(dir, 0o750)
-		if err == nil {
-			err = rig.Await(ctx, "routegate to serve", func() error { _, err := m.Get(ctx, "/healthz"); return err })
-		}
+		err := rig.Await(ctx, "routegate to serve", func() error { _, err := m.Get(ctx, "/healthz"); return err })
 		for part := 1; err == nil && !finished.Load(); part++ {
-			err = save(fmt.Sprintf("cpu-%02d", part), "profile?seconds=10")
+			err = save(fmt.Sprintf("cpu-%02d.pprof", part), "/debug/pprof/profile?seconds=10")
 		}
 		done <- err
 	}()
 	return func() error {
 		finished.Store(true)
-		return errors.Join(<-done, save("heap", "heap?gc=1"))
+		return errors.Join(<-done, save("heap.pprof", "/debug/pprof/heap?gc=1"), save("metrics.txt", "/metrics"))
 	}
+}
+
+// keep saves a file of the trial's in the folder of -profiles, if there is one.
+func (a *arena) keep(name, content string) error {
+	dir := a.harness.profileDir
+	if dir == "" {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return err
+	}
+	file := fmt.Sprintf("%s-%s-%d-%s", a.trial.scenario, a.trial.cloud, a.trial.nodes, name)
+	return os.WriteFile(filepath.Join(dir, file), []byte(content), 0o600)
 }
