@@ -5,11 +5,7 @@ import (
 	"context"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -24,9 +20,9 @@ import (
 )
 
 func init() {
-	// Nearly every new Node conflicts once, with kube-controller-manager, and the
-	// cache has caught up within milliseconds. The stock wait is 50 to 100 ms.
-	stock.UpdateNodeSpecBackoff = wait.Backoff{Steps: 12, Duration: 5 * time.Millisecond, Factor: 1.6, Jitter: 0.5}
+	// Nearly every new Node conflicts once, with kube-controller-manager. Our
+	// client waits for the cache itself, so the stock 50 to 100 ms would be lost time.
+	stock.UpdateNodeSpecBackoff.Duration = time.Millisecond
 }
 
 // Run initialises Nodes and keeps their addresses current until ctx is done.
@@ -43,7 +39,9 @@ func Run(ctx context.Context, client kubernetes.Interface, informer coreinformer
 		}
 		return keys
 	}
-	client = nodes.Intercept(client, func(inner corev1.NodeInterface) corev1.NodeInterface { return withoutEmptyPatches{inner} })
+	client = nodes.Intercept(client, func(inner corev1.NodeInterface) corev1.NodeInterface {
+		return thriftyWrites{inner, informer.Lister(), nodes.NewSpent(), make(chan struct{}, concurrentWrites)}
+	})
 	controller, err := stock.NewCloudNodeController(informer, client, providers.NewInterface(cloud.Shared(fleet)),
 		refreshPeriod, config.ConcurrentNodeSyncs, config.ConcurrentNodeStatusUpdates)
 	if err != nil {
@@ -52,17 +50,4 @@ func Run(ctx context.Context, client kubernetes.Interface, informer coreinformer
 	managermetrics.Register()
 	controller.RunWithContext(ctx, managermetrics.NewControllerManagerMetrics("cloud-controller-manager"))
 	return nil
-}
-
-// withoutEmptyPatches drops the empty patch that the stock controller sends at
-// every refresh for a Node with two addresses of one type.
-type withoutEmptyPatches struct{ corev1.NodeInterface }
-
-func (w withoutEmptyPatches) Patch(ctx context.Context, name string, kind types.PatchType, data []byte,
-	opts metav1.PatchOptions, subresources ...string,
-) (*v1.Node, error) {
-	if string(data) == "{}" {
-		return &v1.Node{}, nil // Its one caller drops the result.
-	}
-	return w.NodeInterface.Patch(ctx, name, kind, data, opts, subresources...)
 }

@@ -50,7 +50,7 @@ func (s *session) look(ctx context.Context) (*view, error) {
 	reads := inventory.Of(cloud, settings.Routes.StaleReadWindow)
 	reads.Start(ctx)
 	v := &view{settings: settings, cloud: cloud, since: reads.Now(), nodes: map[string]*v1.Node{}}
-	v.World = plan.World{Policy: settings.Policy(), Traits: cloud.Traits(), Fleet: plan.NewFleet(), VM: reads.VM}
+	v.World = plan.World{Policy: settings.Policy(), Traits: cloud.Traits(), Fleet: plan.NewFleet(), VM: reads.VM, VMAt: reads.VMAt}
 	began := reads.Now()
 	list, err := cloud.ListRoutes(ctx)
 	v.Routes = plan.NewRouteRead(began, list, err)

@@ -13,11 +13,11 @@ import (
 // ReleaseAll releases every gated Node, and every one that arrives gated, until
 // ctx is done. It needs no cloud, so it works in whatever trouble the cloud is.
 func (g Gate) ReleaseAll(ctx context.Context, informer coreinformers.NodeInformer) error {
-	return nodes.Enforce(ctx, "routegate-release", informer, g.Holds, func(ctx context.Context, node *v1.Node) error {
-		if _, err := g.Release(ctx, node); err != nil {
-			return err
+	return nodes.Enforce(ctx, "routegate-release", informer, g.Holds, func(ctx context.Context, node *v1.Node) (*v1.Node, error) {
+		node, err := g.Release(ctx, node)
+		if err == nil {
+			klog.FromContext(ctx).Info("Released node", "node", klog.KObj(node))
 		}
-		klog.FromContext(ctx).Info("Released node", "node", klog.KObj(node))
-		return nil
+		return node, err
 	})
 }

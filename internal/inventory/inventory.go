@@ -59,8 +59,11 @@ func Of(cloud providers.Cloud, staleWindow time.Duration) *Inventory {
 		// A Node cannot even be initialised until its name is looked up.
 		nameReader: newReader(time.Second),
 		routes:     routeState{tableSeen: map[providers.TableID]time.Time{}},
-		vms:        vmState{entries: map[plan.VMKey]*vmEntry{}, ids: map[providers.VMID]bool{}, names: map[string]bool{}},
-		changed:    make(chan struct{}),
+		vms: vmState{
+			entries: map[plan.VMKey]*vmEntry{}, hops: map[providers.Hop]providers.VMID{},
+			ids: map[providers.VMID]bool{}, names: map[string]bool{},
+		},
+		changed: make(chan struct{}),
 	}
 }
 

@@ -21,6 +21,7 @@ type vmState struct {
 	// ids and names are what the next lookups will ask for.
 	ids        map[providers.VMID]bool
 	names      map[string]bool
+	hops       map[providers.Hop]providers.VMID
 	lastPruned time.Time
 }
 
@@ -41,6 +42,13 @@ func (inv *Inventory) VM(key plan.VMKey) plan.VMRead {
 		return entry.latest
 	}
 	return plan.VMRead{}
+}
+
+// VMAt returns the VM that a lookup last showed at a hop, if any did.
+func (inv *Inventory) VMAt(hop providers.Hop) providers.VMID {
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	return inv.vms.hops[hop]
 }
 
 // WantVMs sees to it that a lookup of each VM begins after that time.
@@ -158,6 +166,9 @@ func (inv *Inventory) store(key plan.VMKey, began time.Time, answer providers.An
 	}
 	if answer.Err == nil {
 		entry.latest.LastSeen = began
+		for _, hop := range answer.VM.Hops {
+			inv.vms.hops[hop] = answer.VM.ID
+		}
 		if goesBack(entry.furthest, answer.VM) && began.Sub(entry.furthestSeen) <= inv.staleWindow {
 			answer.VM = entry.furthest
 		} else {
@@ -182,4 +193,5 @@ func (inv *Inventory) prune(now time.Time) {
 	}
 	inv.vms.lastPruned = now
 	maps.DeleteFunc(inv.vms.entries, func(_ plan.VMKey, entry *vmEntry) bool { return now.Sub(entry.began) > forgetAfter })
+	maps.DeleteFunc(inv.vms.hops, func(_ providers.Hop, id providers.VMID) bool { return inv.vms.entries[keyOfID(id)] == nil })
 }

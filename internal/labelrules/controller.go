@@ -15,14 +15,15 @@ import (
 // Run keeps every Node in line with the rules until ctx is done.
 func (s Set) Run(ctx context.Context, client corev1.NodeInterface, informer coreinformers.NodeInformer) error {
 	wrong := func(node *v1.Node) bool { return !s.Plan(node).Empty() }
-	return nodes.Enforce(ctx, "routegate-labels", informer, wrong, func(ctx context.Context, node *v1.Node) error {
+	return nodes.Enforce(ctx, "routegate-labels", informer, wrong, func(ctx context.Context, node *v1.Node) (*v1.Node, error) {
 		change := s.Plan(node)
-		if _, err := nodes.SetMetadata(ctx, client, node, change.Labels, change.Annotations); err != nil {
-			return err
+		node, err := nodes.SetMetadata(ctx, client, node, change.Labels, change.Annotations)
+		if err != nil {
+			return node, err
 		}
 		for key, value := range change.Labels {
 			klog.FromContext(ctx).Info("Changed a label", "node", klog.KObj(node), "label", inert.Text(key), "present", value != nil)
 		}
-		return nil
+		return node, nil
 	})
 }

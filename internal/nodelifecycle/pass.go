@@ -134,7 +134,7 @@ func (c *Controller) isDue(w *watch, now time.Time) bool {
 	if listed.Found() {
 		last = listed.Began
 	}
-	gap := max(c.options.MonitorPeriod, min(now.Sub(w.changed)/4, maxLookupGap))
+	gap := max(c.options.MonitorPeriod, min(now.Sub(w.changed)/2, maxLookupGap))
 	// Half a period of slack keeps a late tick from skipping a turn.
 	return now.Sub(last) >= gap-c.options.MonitorPeriod/2
 }

@@ -112,11 +112,13 @@ func (q Queue) finish(ctx context.Context, name string, err error) {
 }
 
 // Enforce calls fix for every Node for which wrong is true, until ctx is done.
+// Fix returns the Node as its last good write left it.
 func Enforce(ctx context.Context, name string, informer coreinformers.NodeInformer,
-	wrong func(*v1.Node) bool, fix func(context.Context, *v1.Node) error,
+	wrong func(*v1.Node) bool, fix func(context.Context, *v1.Node) (*v1.Node, error),
 ) error {
 	queue := NewQueue(name)
 	defer queue.ShutDown()
+	spent := NewSpent()
 	err := Watch(ctx, informer, func(_, node *v1.Node, _ bool) {
 		if node != nil && wrong(node) {
 			queue.Add(node.Name)
@@ -127,10 +129,12 @@ func Enforce(ctx context.Context, name string, informer coreinformers.NodeInform
 	}
 	queue.Work(ctx, enforceWorkers, func(ctx context.Context, name string) error {
 		node, err := informer.Lister().Get(name)
-		if err != nil || !wrong(node) {
+		if err != nil || !wrong(node) || spent.Has(node) {
 			return err
 		}
-		return fix(ctx, node)
+		written, err := fix(ctx, node)
+		spent.Note(node, written, err)
+		return err
 	})
 	return nil
 }

@@ -43,7 +43,7 @@ func (w *World) Orphans() Cleanup {
 		if w.needsTarget(route) {
 			target := w.target(route)
 			if target.Began.IsZero() {
-				cleanup.Lookups = append(cleanup.Lookups, VMKey{ID: route.Target})
+				cleanup.Lookups = append(cleanup.Lookups, VMKey{ID: w.targetID(route)})
 			}
 			if !target.Found() && !target.Missing() {
 				continue
@@ -64,7 +64,7 @@ func (w *World) Orphans() Cleanup {
 // justDeparted gives a mass deletion of Nodes time to show its size before the
 // first running VM loses its route.
 func (w *World) justDeparted(route providers.Route) bool {
-	return w.Carries(route) && w.Now.Before(w.Departed[route.Target].Add(w.Policy.Period))
+	return w.Carries(route) && w.Now.Before(w.Departed[w.targetID(route)].Add(w.Policy.Period))
 }
 
 // census weighs the Nodes against the routes. A stray is a running VM that has
@@ -85,7 +85,7 @@ func (w *World) census() census {
 		claimants := w.Fleet.Claimants(route.Destination)
 		if at := slices.IndexFunc(claimants, func(node *Node) bool { return w.leadsToNode(route, node) }); at >= 0 {
 			routed[claimants[at].VM] = true
-		} else if !w.Fleet.HasVM(route.Target) {
+		} else if !w.Fleet.HasVM(w.targetID(route)) {
 			strays[route.Hop] = true
 			straysTagged = straysTagged || w.target(route).VM.Tagged
 		}
@@ -103,13 +103,13 @@ func (w *World) census() census {
 }
 
 func (w *World) hold(route providers.Route, census census) Hold {
-	_, departed := w.Departed[route.Target]
+	_, departed := w.Departed[w.targetID(route)]
 	switch {
 	case !w.Carries(route):
 		return ""
 	case census.braking:
 		return HoldBrake
-	case departed || w.Fleet.HasVM(route.Target) || census.routedNodes >= census.strays:
+	case departed || w.Fleet.HasVM(w.targetID(route)) || census.routedNodes >= census.strays:
 		return ""
 	}
 	return HoldUnproven

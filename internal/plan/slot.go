@@ -64,9 +64,13 @@ func (a *assessment) assessSlot(slot Slot, contest Problem) {
 		rival := rivals(other, slot, o.working)
 		rivalled = rivalled || rival
 		obstacle := a.obstacle(other)
-		if obstacle == (Problem{}) {
+		switch {
+		case obstacle == Problem{}:
 			leftovers = append(leftovers, other)
-		} else if rival {
+		case obstacle == Pending && !rival:
+			// A create now would have us doubt the reads, and put off this route's delete.
+			mayWrite = false
+		case rival:
 			blocker = obstacle
 			// Our route would be refused, or would take traffic from that one.
 			mayWrite = mayWrite && other.Destination != slot.Range
@@ -75,7 +79,7 @@ func (a *assessment) assessSlot(slot Slot, contest Problem) {
 	routed := o.working != nil && !rivalled
 	switch {
 	case routed:
-		blocker, mayWrite = Problem{}, contest == Problem{} && a.Policy.Covers(slot.Range)
+		mayWrite = mayWrite && contest == Problem{} && a.Policy.Covers(slot.Range)
 	case contest != Problem{}:
 		blocker, mayWrite = contest, false
 	case !a.Policy.Covers(slot.Range):
@@ -111,18 +115,18 @@ func (a *assessment) obstacle(route providers.Route) Problem {
 	if a.needsTarget(route) {
 		target := a.target(route)
 		if !target.Began.After(a.History.Since) {
-			a.Lookups = append(a.Lookups, VMKey{ID: route.Target})
+			a.Lookups = append(a.Lookups, VMKey{ID: a.targetID(route)})
 			return Pending
 		}
 		if !target.Found() && !target.Missing() {
-			return unreadable("VM "+string(route.Target), target.Err)
+			return unreadable("VM "+string(a.targetID(route)), target.Err)
 		}
 	}
 	if !a.Owns(route) {
 		return Problem{CauseForeignRoute, "The " + Describe(route) + " is in the way, and is not the cluster's."}
 	}
 	// Giving a node back the range that it had is a repair, whatever else is wrong.
-	if a.Carries(route) && !a.Fleet.HasVM(route.Target) && !a.History.Served {
+	if a.Carries(route) && !a.Fleet.HasVM(a.targetID(route)) && !a.History.Served {
 		if hold := a.hold(route, a.census()); hold != "" {
 			return Problem{CauseRouteInUse, fmt.Sprintf("The %s serves a running VM that has no Node. It stays because %s.", Describe(route), hold)}
 		}
@@ -154,16 +158,23 @@ func (a *assessment) planSlot(slot Slot, o occupants, leftovers []providers.Rout
 	case replaced >= 0:
 		old := leftovers[replaced]
 		a.Writes = append(a.Writes, Write{
-			Action: Replace, Route: spec, Old: old, NoDelete: a.mayBeOutdated(old), Reason: "the route leads to " + NextHop(old),
+			Action: Replace, Route: spec, Old: old, NoDelete: a.doubts(old), Reason: "the route leads to " + NextHop(old),
 		})
 	default:
 		a.Writes = append(a.Writes, Write{Action: Create, Route: spec, Reason: "the table has no route for this range"})
 	}
 	for i, route := range leftovers {
-		if i != replaced && !a.mayBeOutdated(route) {
+		if i != replaced && !a.doubts(route) {
 			a.Writes = append(a.Writes, Write{Action: Delete, Old: route, Reason: "the range is this node's, and the route leads elsewhere"})
 		}
 	}
+}
+
+// doubts reports whether a write may already have put a working route where the
+// read shows this one. Just after a start, that write may be the last leader's.
+func (a *assessment) doubts(route providers.Route) bool {
+	inherited := a.node.InService() && !a.History.Newcomer && a.Routes.Began.Before(a.Started.Add(a.Policy.StaleReadWindow))
+	return inherited || a.mayBeOutdated(route)
 }
 
 // contest returns the problem of a range that another Node has a better claim to.

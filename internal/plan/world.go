@@ -16,10 +16,14 @@ type World struct {
 	Routes RouteRead
 	// VM returns the latest lookup of a VM.
 	VM func(VMKey) VMRead
+	// VMAt, if set, returns the VM that a lookup last showed at a hop.
+	VMAt func(providers.Hop) providers.VMID
 
 	// The rest is the controller's memory, and may be left empty.
 
-	Ledger Ledger
+	// Started is when that memory began.
+	Started time.Time
+	Ledger  Ledger
 	// Busy holds the ranges that have a write under way.
 	Busy map[netip.Prefix]bool
 	// Departed holds when each VM's Node was seen to be deleted.
@@ -38,21 +42,29 @@ func (w *World) Owns(route providers.Route) bool {
 	if route.Owner != providers.OwnerOfTarget {
 		return route.Owner == providers.OwnerCluster
 	}
-	_, departed := w.Departed[route.Target]
-	return departed || w.Fleet.HasVM(route.Target) || w.target(route).VM.Tagged
+	_, departed := w.Departed[w.targetID(route)]
+	return departed || w.Fleet.HasVM(w.targetID(route)) || w.target(route).VM.Tagged
+}
+
+// targetID returns the VM that the route leads to, even if it names only an address.
+func (w *World) targetID(route providers.Route) providers.VMID {
+	if route.Target != "" || w.VMAt == nil {
+		return route.Target
+	}
+	return w.VMAt(route.Hop)
 }
 
 func (w *World) target(route providers.Route) VMRead {
-	if route.Target == "" {
-		return VMRead{}
+	if id := w.targetID(route); id != "" {
+		return w.VM(VMKey{ID: id})
 	}
-	return w.VM(VMKey{ID: route.Target})
+	return VMRead{}
 }
 
 // needsTarget reports whether judging the route takes a lookup of a VM that is no Node's.
 func (w *World) needsTarget(route providers.Route) bool {
-	return route.Target != "" && route.Owner != providers.OwnerOther &&
-		w.Policy.Covers(route.Destination) && !w.Fleet.HasVM(route.Target)
+	id := w.targetID(route)
+	return id != "" && route.Owner != providers.OwnerOther && w.Policy.Covers(route.Destination) && !w.Fleet.HasVM(id)
 }
 
 // VMKeys returns every VM that decisions ask about: the Nodes', and the other targets of routes that may be ours.
@@ -65,7 +77,7 @@ func (w *World) VMKeys() []VMKey {
 	}
 	for _, route := range w.Routes.Routes {
 		if w.needsTarget(route) {
-			keys = append(keys, VMKey{ID: route.Target})
+			keys = append(keys, VMKey{ID: w.targetID(route)})
 		}
 	}
 	return keys
@@ -83,5 +95,5 @@ func (w *World) Carries(route providers.Route) bool {
 
 // leadsToNode reports whether the route points at that Node's VM.
 func (w *World) leadsToNode(route providers.Route, node *Node) bool {
-	return route.Target != "" && route.Target == node.VM || route.LeadsTo(w.VM(node.VMKey()).VM)
+	return node.VM != "" && w.targetID(route) == node.VM || route.LeadsTo(w.VM(node.VMKey()).VM)
 }

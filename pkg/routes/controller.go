@@ -21,11 +21,12 @@ import (
 )
 
 // Workers wait only on the API server: reads and writes of the cloud run beside them.
-const workers = 32
+const workers = 16
 
 // Controller keeps routes and gates in step with the Nodes.
 type Controller struct {
 	policy   plan.Policy
+	started  time.Time
 	cloud    *inventory.Inventory
 	client   kubernetes.Interface
 	informer coreinformers.NodeInformer
@@ -33,6 +34,7 @@ type Controller struct {
 	queue    nodes.Queue
 	recorder record.EventRecorder
 	live     liveNodes
+	spent    nodes.Spent
 	// gatesInitialization is set when the cloud-node controller closes new Nodes' gates for us.
 	gatesInitialization atomic.Bool
 	cleanupDue          nodes.Signal
@@ -61,6 +63,9 @@ type nodeState struct {
 	problem    plan.Problem
 	gatedSince time.Time
 
+	// awaitsCache is set while any newer version of the Node is worth a sync.
+	awaitsCache bool
+
 	// abandon is set while writes are under way, and takes them out of the cloud's queue.
 	abandon   context.CancelFunc
 	attempts  int
@@ -69,8 +74,8 @@ type nodeState struct {
 
 	// Only the node's own sync touches the rest.
 
-	// written is the resourceVersion of our last write, which the cache may not show yet.
-	written    string
+	// wasGated is set from a sight of the gate closed until its opening is announced.
+	wasGated   bool
 	joined     bool
 	announced  plan.Problem
 	overwrites int
@@ -90,12 +95,14 @@ func New(client kubernetes.Interface, informer coreinformers.NodeInformer, cloud
 	informer.Informer()
 	return &Controller{
 		policy:     plan.Policy(options),
+		started:    time.Now(),
 		cloud:      inventory.Of(cloud, options.StaleReadWindow),
 		client:     client,
 		informer:   informer,
 		gate:       gate.Gate{Nodes: client.CoreV1().Nodes(), TaintKey: options.TaintKey},
 		queue:      nodes.NewQueue("routegate-routes"),
 		cleanupDue: nodes.NewSignal(),
+		spent:      nodes.NewSpent(),
 		fleet:      plan.NewFleet(),
 		states:     map[string]*nodeState{},
 		waiting:    map[string]bool{},
@@ -114,13 +121,26 @@ func (c *Controller) GateInitialization(client kubernetes.Interface) kubernetes.
 		return client
 	}
 	c.gatesInitialization.Store(true)
-	return gate.Initialization(client, c.policy.TaintKey, func(node *v1.Node) bool {
-		// After a lag in its cache, the stock controller initialises a Node a second
-		// time. Any other version of the Node than the cached one will conflict.
-		cached, err := c.informer.Lister().Get(node.Name)
-		again := err == nil && cached.ResourceVersion == node.ResourceVersion && !c.nodeOf(cached).Uninitialized
-		return !again && c.nodeOf(node).Exempt == ""
-	})
+	return gate.Initialization(client, c.policy.TaintKey, c.verdictAtInitialization)
+}
+
+// verdictAtInitialization judges a Node as the cloud-node controller is about to write it.
+func (c *Controller) verdictAtInitialization(next *v1.Node) plan.Verdict {
+	node := c.nodeOf(next)
+	// After a lag in its cache, the stock controller initialises a Node a second
+	// time. Any other version of the Node than the cached one will conflict.
+	cached, err := c.informer.Lister().Get(next.Name)
+	again := err == nil && cached.ResourceVersion == next.ResourceVersion && !c.nodeOf(cached).Uninitialized
+	if again || node.Exempt != "" {
+		return plan.Keep
+	}
+	node.Uninitialized = true
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if known, ok := c.fleet.Get(node.Name); !ok || known.UID != node.UID {
+		return plan.Close
+	}
+	return c.world().ForNode(node, c.states[node.Name].history).Verdict
 }
 
 // Run works until ctx is done. It then starts nothing new, and returns once the
@@ -148,8 +168,8 @@ func (c *Controller) nodeOf(node *v1.Node) plan.Node { return c.policy.NodeOf(no
 func (c *Controller) world() *plan.World {
 	return &plan.World{
 		Policy: c.policy, Traits: c.cloud.Traits(), Now: c.cloud.Now(),
-		Fleet: c.fleet, Routes: c.cloud.Routes(), VM: c.cloud.VM,
-		Ledger: c.ledger, Busy: c.busy, Departed: c.departed, Adopted: c.adopted, Unrouted: len(c.unrouted),
+		Fleet: c.fleet, Routes: c.cloud.Routes(), VM: c.cloud.VM, VMAt: c.cloud.VMAt,
+		Started: c.started, Ledger: c.ledger, Busy: c.busy, Departed: c.departed, Adopted: c.adopted, Unrouted: len(c.unrouted),
 	}
 }
 
@@ -161,7 +181,7 @@ func (c *Controller) nodeChanged(old, current *v1.Node, initial bool) {
 		return
 	}
 	node := c.nodeOf(current)
-	if known, ok := c.fleet.Get(node.Name); ok && known.Equal(node) {
+	if known, ok := c.fleet.Get(node.Name); ok && known.Equal(node) && !c.states[node.Name].awaitsCache {
 		return
 	}
 	c.fleet.Put(node)
@@ -171,6 +191,7 @@ func (c *Controller) nodeChanged(old, current *v1.Node, initial bool) {
 		state.history.Newcomer = !initial
 		c.states[node.Name] = state
 	}
+	c.states[node.Name].awaitsCache = false
 	c.queue.Add(node.Name)
 }
 

@@ -90,6 +90,11 @@ func TestBadReadsCloseNothing(t *testing.T) {
 }
 
 func TestRangeIsHandedOnAndStaleReadsDoNotUndoIt(t *testing.T) {
+	t.Run("in one process", func(t *testing.T) { handRangeOn(t, false) })
+	t.Run("across a restart", func(t *testing.T) { handRangeOn(t, true) })
+}
+
+func handRangeOn(t *testing.T, restart bool) {
 	sim.RunAll(t, func(t sim.Test) {
 		t.SeedMany(2)
 		t.Cloud.SetState("n1", providers.StateTerminated)
@@ -107,6 +112,10 @@ func TestRangeIsHandedOnAndStaleReadsDoNotUndoIt(t *testing.T) {
 		t.WantServed("heir")
 		if t.Cloud.Flavour == (sim.Flavour{}) {
 			t.WantCount("route writes where one step will do", t.Cloud.RouteWrites(), 1, 1)
+		}
+		if restart {
+			t.Stop()
+			t.Start()
 		}
 		t.Cloud.Misbehave(func(f *sim.Faults) { f.Stale = 45 * time.Second })
 		time.Sleep(5 * time.Minute)
@@ -309,5 +318,25 @@ func TestStopWaitsForTheWriteUnderWay(t *testing.T) {
 		t.WantCount("routes before the stop", len(t.Cloud.State().Routes), 0, 0)
 		t.Stop()
 		t.WantCount("routes after it", len(t.Cloud.State().Routes), 1, 1)
+	})
+}
+
+func TestLaggingCacheCausesNoStormOfConflicts(t *testing.T) {
+	sim.Run(t, sim.Flavour{}, func(t sim.Test) {
+		t.Start()
+		time.Sleep(time.Second)
+		for i := 1; i <= 20; i++ {
+			t.Join(sim.Name(i), sim.Range(i))
+		}
+		time.Sleep(time.Millisecond)
+		t.API.Disrupt(false, true)
+		for _, name := range names(1, 20) {
+			t.SetReady(name, true)
+		}
+		time.Sleep(10 * time.Minute)
+		t.WantCount("writes from the stale cache", t.API.Writes(), 1, 2*20)
+		t.API.Disrupt(false, false)
+		time.Sleep(time.Minute)
+		t.WantServed(names(1, 20)...)
 	})
 }

@@ -21,10 +21,8 @@ func (c *Controller) syncNode(ctx context.Context, name string) error {
 
 	c.mu.Lock()
 	if known, ok := c.fleet.Get(name); !ok || !known.Equal(node) {
-		// The cache is ahead of our handler, which will queue the node again. It
-		// may find nothing changed if the Node changes back, hence the timer.
+		// The cache is ahead of our handler, which will queue the node again.
 		c.mu.Unlock()
-		c.queue.AddAfter(name, minPoll)
 		return nil
 	}
 	state := c.states[name]
@@ -34,9 +32,18 @@ func (c *Controller) syncNode(ctx context.Context, name string) error {
 	c.track(node, state, decision, current)
 	c.requestReads(world, node, state, decision)
 	c.startWrites(ctx, world, node, state, decision.Writes)
+	state.awaitsCache = c.spent.Has(current)
+	outdated, backlog := state.awaitsCache, len(c.waiting)
 	c.mu.Unlock()
 
-	return c.applyVerdict(ctx, current, node, state, decision)
+	if outdated {
+		// Our handler may have seen the newer version just before the flag was set.
+		if latest, err := c.informer.Lister().Get(name); err == nil && latest != current {
+			c.queue.Add(name)
+		}
+		return nil
+	}
+	return c.applyVerdict(ctx, current, node, state, decision, backlog)
 }
 
 // requestReads asks for the reads that the decision waits for, and keeps

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/klog/v2"
 
 	"github.com/routegate/routegate/internal/gate"
@@ -18,7 +17,9 @@ import (
 const (
 	// quietPeriod is how long a new node may wait for ordinary things before
 	// its condition and events say so. Most joins are over by then, with no extra write.
-	quietPeriod = 3 * time.Second
+	quietPeriod         = 3 * time.Second
+	quietPerWaitingNode = 250 * time.Millisecond
+	maxQuietPeriod      = 2 * time.Minute
 
 	firstOverwriteDelay = 5 * time.Second
 	maxOverwriteDelay   = 10 * time.Minute
@@ -65,16 +66,27 @@ func setMember(set map[string]bool, name string, member bool) {
 	}
 }
 
-func (c *Controller) applyVerdict(ctx context.Context, current *v1.Node, node plan.Node, state *nodeState, decision plan.Decision) error {
-	if order, err := resourceversion.CompareResourceVersion(current.ResourceVersion, state.written); err == nil && order < 0 {
-		c.queue.AddAfter(node.Name, time.Second)
-		return nil
+// quietFor returns how much longer a new node's waiting goes unreported. Under
+// a backlog waiting is to be expected, and the API server has enough to do.
+func quietFor(decision plan.Decision, backlog int) time.Duration {
+	period := quietPeriod
+	if isOrdinary(decision.Problem.Cause) {
+		period = min(period+time.Duration(backlog)*quietPerWaitingNode, maxQuietPeriod)
 	}
+	return time.Until(decision.History.Since.Add(period))
+}
+
+func isOrdinary(cause plan.Cause) bool {
+	return cause == "" || cause == plan.CausePending || cause == plan.CauseNoPodRange || cause == plan.CauseVMStarting
+}
+
+func (c *Controller) applyVerdict(ctx context.Context, current *v1.Node, node plan.Node, state *nodeState, decision plan.Decision, backlog int) error {
 	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("node", klog.KObj(current)))
-	quietFor := time.Until(decision.History.Since.Add(quietPeriod))
-	if quietFor > 0 && node.Uninitialized && node.Exempt == "" && c.gatesInitialization.Load() {
-		// Initialisation is about to close the gate, and a write now would only conflict with it.
-		c.queue.AddAfter(node.Name, quietFor)
+	state.wasGated = state.wasGated || node.Gated()
+	quiet := quietFor(decision, backlog)
+	if quiet > 0 && node.Uninitialized && node.Exempt == "" && c.gatesInitialization.Load() {
+		// Initialisation is about to set the gate, and a write now would only conflict with it.
+		c.queue.AddAfter(node.Name, quiet)
 		return nil
 	}
 
@@ -84,7 +96,7 @@ func (c *Controller) applyVerdict(ctx context.Context, current *v1.Node, node pl
 	case plan.Open:
 		written, err = c.open(ctx, current, node, state, decision)
 	case plan.Close:
-		written, err = c.close(ctx, current, node, state, decision, quietFor)
+		written, err = c.close(ctx, current, node, state, decision, quiet)
 	case plan.Release:
 		if written, err = c.gate.Release(ctx, current); err == nil && written != current {
 			c.announce(ctx, current, v1.EventTypeNormal, eventReleased, "The gate is released without confirmation: "+decision.ReleaseReason+".")
@@ -92,9 +104,7 @@ func (c *Controller) applyVerdict(ctx context.Context, current *v1.Node, node pl
 	case plan.Keep:
 		c.warnOfLoss(ctx, current, state, decision)
 	}
-	if written != current {
-		state.written = written.ResourceVersion
-	}
+	c.spent.Note(current, written, err)
 	return err
 }
 
@@ -104,22 +114,25 @@ func (c *Controller) open(ctx context.Context, current *v1.Node, node plan.Node,
 		return written, err
 	}
 	state.announced, state.overwrites, state.overwriteAt = plan.Problem{}, 0, time.Time{}
-	if node.Tainted || gate.AwaitsConfirmation(node.Condition) {
+	if node.Uninitialized {
+		return written, nil
+	}
+	if state.wasGated || gate.AwaitsConfirmation(node.Condition) {
 		c.announce(ctx, current, v1.EventTypeNormal, eventConfirmed, fmt.Sprintf("The cloud confirms that %v reaches this node.", node.Ranges))
 		if decision.History.Newcomer && !state.joined {
 			metrics.JoinSeconds.WithLabelValues().Observe(time.Since(decision.History.Since).Seconds())
 		}
 	}
-	state.joined = true
+	state.joined, state.wasGated = true, false
 	return written, nil
 }
 
-func (c *Controller) close(ctx context.Context, current *v1.Node, node plan.Node, state *nodeState, decision plan.Decision, quietFor time.Duration) (*v1.Node, error) {
+func (c *Controller) close(ctx context.Context, current *v1.Node, node plan.Node, state *nodeState, decision plan.Decision, quietLeft time.Duration) (*v1.Node, error) {
 	problem := decision.Problem
-	ordinary := problem.Cause == plan.CausePending || problem.Cause == plan.CauseNoPodRange || problem.Cause == plan.CauseVMStarting
-	quiet := quietFor > 0 && ordinary
+	ordinary := isOrdinary(problem.Cause)
+	quiet := quietLeft > 0 && ordinary
 	if quiet {
-		c.queue.AddAfter(node.Name, quietFor)
+		c.queue.AddAfter(node.Name, quietLeft)
 	}
 
 	// Another writer keeps putting its own condition back. The taint holds the gate meanwhile.
