@@ -82,9 +82,7 @@ func cloudChain(v *view, node plan.Node, d plan.Decision) []link {
 	case d.Evidence == plan.Confirmed:
 		links = append(links, link{Name: "forwarding", State: linkOK, Detail: "off, and not needed"})
 	default:
-		links = append(links, broken("forwarding", plan.Problem{
-			Cause: plan.CauseForwardingOff, Message: fmt.Sprintf("VM %s cannot forward pod traffic. %s", vm.ID, v.Traits.ForwardingRemedy),
-		}))
+		links = append(links, broken("forwarding", v.CannotForward(vm)))
 	}
 	if d.Problem.Cause == plan.CauseCloudUnreadable && v.Routes.Err != nil {
 		return append(links, broken("routes", d.Problem))

@@ -151,9 +151,14 @@ func (a *assessment) firstProblem() Problem {
 	return first
 }
 
+// CannotForward is the problem of a VM whose forwarding is off.
+func (w *World) CannotForward(vm providers.VM) Problem {
+	return Problem{CauseForwardingOff, fmt.Sprintf("VM %s cannot forward pod traffic. %s", vm.ID, w.Traits.ForwardingRemedy)}
+}
+
 func (a *assessment) assessForwarding(read VMRead, problem Problem) Problem {
 	if !a.Traits.EnablesForwarding {
-		return Problem{CauseForwardingOff, fmt.Sprintf("VM %s cannot forward pod traffic. %s", a.vm.ID, a.Traits.ForwardingRemedy)}
+		return a.CannotForward(a.vm)
 	}
 	// A VM that we will not route to is not ours to change.
 	if problem.Cause == CauseOutsideCluster || problem.Cause == CauseDuplicateRange {

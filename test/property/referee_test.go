@@ -91,6 +91,7 @@ func (r *referee) nodeWritten(beforeNode, afterNode *v1.Node) {
 		return
 	}
 	after := r.Read(afterNode)
+	after.VM = providers.VMID(after.Name) // The condition may be set just before the provider ID.
 	if !before.Equal(after) {
 		r.notef("manager writes %s: gated=%t %s %s", after.Name, after.Gated(), after.Condition.Status, after.Condition.Cause)
 	}

@@ -53,7 +53,7 @@ func New(ctx context.Context, config providers.Config) (providers.Cloud, error) 
 func (c *cloud) Traits() providers.Traits {
 	return providers.Traits{
 		EnablesForwarding: true,
-		ForwardingRemedy: "turn off the source/destination check of the instance's primary interface: " +
+		ForwardingRemedy: "Turn off the source/destination check of the instance's primary interface: " +
 			"aws ec2 modify-network-interface-attribute --no-source-dest-check --network-interface-id ENI",
 	}
 }

@@ -39,7 +39,9 @@ func (cloud) InstanceExists(context.Context, *v1.Node) (bool, error)            
 func (cloud) InstanceShutdown(context.Context, *v1.Node) (bool, error)          { return false, nil }
 
 func (cloud) InstanceMetadata(_ context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	return &cloudprovider.InstanceMetadata{ProviderID: Name + "://" + node.Name}, nil
+	return &cloudprovider.InstanceMetadata{
+		ProviderID: Name + "://" + node.Name, NodeAddresses: []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "192.0.2.1"}},
+	}, nil
 }
 
 func (c cloud) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Route, error) {
