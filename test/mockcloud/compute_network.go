@@ -25,7 +25,7 @@ func getProject(_ *request, _ *http.Request, project string) (object, *Error) {
 
 // zones are the layout's, one of another region, and any in which a VM has been.
 func (q *request) zones() []string {
-	zones := append(q.Layout().Zones, "europe-west1-b")
+	zones := slices.Concat(q.Layout().Zones, one("europe-west1-b"))
 	for _, id := range q.vmOrder {
 		if vm := (*q.vms[id])[0].value; vm != nil && !slices.Contains(zones, vm.Zone) {
 			zones = append(zones, vm.Zone)

@@ -18,9 +18,9 @@ type version[T any] struct {
 
 // at returns the zero T for a moment before the first value.
 func (t timeline[T]) at(moment time.Time) (value T) {
-	for i := len(t) - 1; i >= 0; i-- {
-		if !t[i].since.After(moment) {
-			return t[i].value
+	for _, v := range slices.Backward(t) {
+		if !v.since.After(moment) {
+			return v.value
 		}
 	}
 	return value

@@ -15,8 +15,8 @@ import (
 
 // sideBySide is how many parallel tests run at once unless -parallel says
 // otherwise. They mostly wait, so it is not the number of cores; but each holds
-// a control plane of about 400 MB.
-const sideBySide = "5"
+// a control plane.
+const sideBySide = "4"
 
 // Main is the body of a TestMain. It builds the manager first, and stops the
 // control planes that ForTest has kept at the end.
