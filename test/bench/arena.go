@@ -24,7 +24,6 @@ type arena struct {
 	*rig.Rig
 	harness *harness
 	trial   trial
-	latency *mockcloud.Injection
 	results []result
 	// abort ends the trial, as when one of started, the managers that should be running, is not.
 	abort   context.CancelCauseFunc
@@ -40,24 +39,19 @@ func (a *arena) open(ctx context.Context) (err error) {
 		return err
 	}
 	a.Cloud.SetRouteQuota(2 * mostNodes)
-	a.limitCloud()
+	a.Cloud.Inject(mockcloud.Fault{On: mockcloud.RouteWrites, Latency: writeTime[a.trial.cloud]})
+	a.refillBuckets()
 	return nil
 }
 
-// limitCloud gives the cloud its write time, and EC2 full token buckets.
-func (a *arena) limitCloud() {
-	a.freeCloud()
-	a.latency = a.Cloud.Inject(mockcloud.Fault{On: mockcloud.RouteWrites, Latency: writeTime[a.trial.cloud]})
+// refillBuckets gives EC2 full token buckets.
+func (a *arena) refillBuckets() {
 	if a.trial.cloud == mockcloud.AWS {
-		a.Cloud.SetRateLimits(mockcloud.EC2RateLimits())
+		limits := mockcloud.EC2RateLimits()
+		// The tuned peer's workers overrun this one at start, and it then delays all its calls, which hides what it costs.
+		delete(limits, "DescribeInstanceTopology")
+		a.Cloud.SetRateLimits(limits)
 	}
-}
-
-func (a *arena) freeCloud() {
-	if a.latency != nil {
-		a.latency.Lift()
-	}
-	a.Cloud.SetRateLimits(nil)
 }
 
 // kubeconfig gives routegate the chart's permissions. A peer is an
@@ -203,7 +197,7 @@ func inTurn(measure func(context.Context, *arena, contender, []*rig.Node) (figur
 			return err
 		}
 		for _, c := range a.trial.contenders {
-			a.limitCloud()
+			a.refillBuckets()
 			f, err := measure(ctx, a, c.ownLease(), nodes)
 			if err != nil {
 				return fmt.Errorf("%s: %w", c, err)

@@ -14,7 +14,7 @@ const (
 	titleHeight = 28
 	barPitch    = 22
 	nameWidth   = 72
-	longestBar  = 210
+	longestBar  = 190
 	legendSpace = 44
 )
 

@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"net/netip"
 
 	"github.com/routegate/routegate/test/cluster"
@@ -12,29 +12,28 @@ import (
 
 // buildFleet leaves the trial's nodes initialised, routed and confirmed, and no manager running.
 func (a *arena) buildFleet(ctx context.Context) (nodes []*rig.Node, err error) {
-	a.freeCloud()
-	defer a.limitCloud()
 	vms := make([]mockcloud.VM, a.trial.nodes)
 	for i := range vms {
 		vms[i] = a.AddVM(mockcloud.VM{Forwarding: true})
-		// Written through the API, EC2's routes would be paced to five a second.
-		if a.trial.cloud == mockcloud.AWS {
-			a.Cloud.AddRoute(mockcloud.Route{Destination: podRange(i), VM: vms[i].Name})
-		}
 	}
 	err = a.harness.withCPU(func() error {
 		nodes, err = a.register(ctx, vms, func(i int) cluster.NodeSpec { return cluster.NodeSpec{PodCIDRs: []string{podRange(i).String()}} })
 		if err != nil {
 			return err
 		}
+		// Through the API, EC2 would take five a second. The name is the vendor's on GCE.
+		for i, node := range nodes {
+			route := mockcloud.Route{Destination: podRange(i), VM: node.VM.Name}
+			if a.trial.cloud == mockcloud.GCE {
+				route.Name, route.Description = a.ClusterName+"-"+string(node.UID), "k8s-node-route"
+			}
+			a.Cloud.AddRoute(route)
+		}
 		builder, err := a.start(ctx, routegate)
 		if err != nil {
 			return err
 		}
-		if _, err := a.awaitUsable(ctx, nodes, a.harness.patience); err != nil {
-			return err
-		}
-		if err := a.awaitAddresses(ctx, nodes); err != nil {
+		if err := a.awaitServed(ctx, nodes); err != nil {
 			return err
 		}
 		return a.stop(ctx, builder)
@@ -42,12 +41,16 @@ func (a *arena) buildFleet(ctx context.Context) (nodes []*rig.Node, err error) {
 	return nodes, err
 }
 
-// awaitAddresses waits for the last write of a Node's initialisation.
-func (a *arena) awaitAddresses(ctx context.Context, nodes []*rig.Node) error {
-	return rig.Await(ctx, "the Nodes' addresses", func() error {
+// awaitServed waits until a manager has nothing left to write for the nodes.
+func (a *arena) awaitServed(ctx context.Context, nodes []*rig.Node) error {
+	if _, err := a.awaitUsable(ctx, nodes, a.harness.patience); err != nil {
+		return err
+	}
+	return rig.Await(ctx, "the Nodes' addresses and conditions", func() error {
 		for _, node := range nodes {
-			if len(a.Watcher.Record(node.Name).Node.Status.Addresses) == 0 {
-				return errors.New(node.Name + " has none")
+			seen := a.Watcher.Record(node.Name).Node
+			if len(seen.Status.Addresses) == 0 || !rig.Confirmed(seen) || !rig.Schedulable(seen) {
+				return fmt.Errorf("%s: addresses %v, %s", node.Name, seen.Status.Addresses, rig.Describe(seen))
 			}
 		}
 		return nil

@@ -155,24 +155,20 @@ require (
 
 replace github.com/routegate/routegate => ../..
 
-exclude github.com/google/cel-go v0.31.0
-
-exclude go.etcd.io/etcd/api/v3 v3.7.1
-
-exclude go.etcd.io/etcd/client/pkg/v3 v3.7.1
-
-exclude go.etcd.io/etcd/client/v3 v3.7.1
-
-exclude go.opentelemetry.io/otel/exporters/otlp/otlptrace v1.45.0
-
-exclude go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc v1.45.0
-
-exclude go.opentelemetry.io/proto/otlp v1.11.0
-
-exclude golang.org/x/exp v0.0.0-20261014143641-f0251eb4aa3e
-
-exclude golang.org/x/net v0.62.0
-
-exclude golang.org/x/tools v0.52.0
-
 tool k8s.io/cloud-provider-aws/cmd/aws-cloud-controller-manager
+
+// cloud-provider-aws asks for these, which are a little newer than routegate's.
+// Without them both use the same libraries, and Kubernetes is compiled once.
+// Drop a line when routegate reaches that version.
+exclude (
+	github.com/google/cel-go v0.31.0
+	go.etcd.io/etcd/api/v3 v3.7.1
+	go.etcd.io/etcd/client/pkg/v3 v3.7.1
+	go.etcd.io/etcd/client/v3 v3.7.1
+	go.opentelemetry.io/otel/exporters/otlp/otlptrace v1.45.0
+	go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc v1.45.0
+	go.opentelemetry.io/proto/otlp v1.11.0
+	golang.org/x/exp v0.0.0-20261014143641-f0251eb4aa3e
+	golang.org/x/net v0.62.0
+	golang.org/x/tools v0.52.0
+)

@@ -73,7 +73,7 @@ func runBurst(ctx context.Context, a *arena) error {
 		if before, err = readUsage(m.PID()); err != nil {
 			return err
 		}
-		a.limitCloud()
+		a.refillBuckets()
 		saveProfiles, began = a.profile(ctx, c, m), time.Now()
 		nodes, err = a.register(ctx, vms, newborn)
 		return err

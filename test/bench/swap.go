@@ -51,24 +51,6 @@ func runSwap(ctx context.Context, a *arena) error {
 	return a.stop(ctx, m)
 }
 
-// awaitServed waits until a manager has nothing left to write for the nodes.
-func (a *arena) awaitServed(ctx context.Context, nodes []*rig.Node) error {
-	if _, err := a.awaitUsable(ctx, nodes, a.harness.patience); err != nil {
-		return err
-	}
-	if err := a.awaitAddresses(ctx, nodes); err != nil {
-		return err
-	}
-	return rig.Await(ctx, "the Nodes' conditions", func() error {
-		for _, node := range nodes {
-			if seen := a.Watcher.Record(node.Name).Node; !rig.Confirmed(seen) || !rig.Schedulable(seen) {
-				return fmt.Errorf("%s: %s", node.Name, rig.Describe(seen))
-			}
-		}
-		return nil
-	})
-}
-
 // disturbed counts the nodes that have been unschedulable or unrouted, however briefly, since then.
 func (a *arena) disturbed(nodes []*rig.Node, since time.Time) (count int) {
 	for _, node := range nodes {
