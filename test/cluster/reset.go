@@ -68,6 +68,7 @@ func (c *Cluster) settle(ctx context.Context) error {
 		return fmt.Errorf("create the probe node: %w", err)
 	}
 	pod := Pod(probeName)
+	pod.Spec.NodeSelector = map[string]string{corev1.LabelHostname: probeName}
 	pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	err := c.await(ctx, "kube-controller-manager", func() error {
 		seen, err := nodes.Get(ctx, probeName, metav1.GetOptions{})
