@@ -76,7 +76,10 @@ func testRegisteredTaintHoldsPods(s stage) {
 
 func testGapIsReported(s stage) {
 	held := s.Cloud.Inject(mockcloud.Fault{On: mockcloud.RouteCreates, Hold: true})
-	s.join(cluster.NodeSpec{Name: "bare"})
+	// It arrives initialised, as when the vendor's manager is the quicker. Otherwise there is no gap.
+	vm := s.AddVM(mockcloud.VM{Name: "bare"})
+	_, err := s.JoinVM(s.t.Context(), vm, cluster.NodeSpec{ProviderID: vm.ProviderID, Initialized: true})
+	check(s.t, err)
 	if event := s.awaitEvent("bare", "GateGap"); !strings.Contains(event.Message, "--register-with-taints") {
 		s.t.Errorf("the event does not say how to close the gap: %s", event.Message)
 	}

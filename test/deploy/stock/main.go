@@ -1,9 +1,10 @@
 // Command stock stands in for a vendor's manager: Kubernetes' own command and
-// cloud-node controller, over one of our backends.
+// controllers, unchanged, over one of our backends.
 package main
 
 import (
 	"context"
+	"net/netip"
 	"os"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -36,7 +37,13 @@ func open(completed *config.CompletedConfig) cloudprovider.Interface {
 	if err != nil {
 		klog.Exit(err)
 	}
-	cloud, err := factory(context.Background(), providers.Config{File: shared.CloudProvider.CloudConfigFile, ClusterName: shared.ClusterName})
+	clusterRange, err := netip.ParsePrefix(shared.ClusterCIDR)
+	if err != nil {
+		klog.Exitf("--cluster-cidr must be one range: %v", err)
+	}
+	cloud, err := factory(context.Background(), providers.Config{
+		File: shared.CloudProvider.CloudConfigFile, ClusterName: shared.ClusterName, ClusterRanges: []netip.Prefix{clusterRange},
+	})
 	if err != nil {
 		klog.Exit(err)
 	}
