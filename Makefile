@@ -50,7 +50,7 @@ control-plane: ## Build etcd and Kubernetes once, unless ROUTEGATE_CONTROL_PLANE
 
 test: build control-plane ## Run every test that needs only Go and make, end-to-end tests included
 	go test $$(go list ./... | grep -v /routegate/test/)
-	cd hack/image && go test ./...
+	$(call in-each,hack/image test/bench,go test ./...)
 	$(END_TO_END) ./test/...
 
 test-race: ## Run the controllers' tests under the race detector (needs a C compiler)

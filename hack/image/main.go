@@ -52,7 +52,7 @@ func run(o options) error {
 		return err
 	}
 	var images []v1.Image
-	for _, line := range strings.Fields(string(list)) {
+	for line := range strings.FieldsSeq(string(list)) {
 		platform, err := v1.ParsePlatform(line)
 		if err != nil {
 			return fmt.Errorf("%s: %w", platformsFile, err)
