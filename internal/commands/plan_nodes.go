@@ -43,7 +43,7 @@ func (r *planReport) planLifecycle(ctx context.Context, v *view) {
 }
 
 func (r *planReport) planNode(v *view, node plan.Node, decision nodelifecycle.Decision) {
-	ready := plan.IsReady(v.nodes[node.Name])
+	ready := node.Ready
 	shutDown := plan.HasTaint(v.nodes[node.Name], cloudproviderapi.TaintNodeShutdown)
 	change := func(action, when, reason string) {
 		r.Nodes = append(r.Nodes, nodeChangeJSON{action, node.Name, when, reason})

@@ -66,6 +66,7 @@ func (s *session) look(ctx context.Context) (*view, error) {
 		return nil, fmt.Errorf("read the VMs: %w: check that the cloud is reachable, or raise --timeout", err)
 	}
 	v.Now = reads.Now()
+	v.Strays = v.Orphans().Strays
 	for _, node := range v.Fleet.Nodes() {
 		if node.InService() && v.decide(node).Evidence == plan.Unrouted {
 			v.Unrouted++

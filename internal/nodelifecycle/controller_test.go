@@ -170,6 +170,15 @@ func TestStoppedVMGetsTheShutdownTaint(t *testing.T) {
 		if shutDown() {
 			t.Fatal("the shutdown taint stays on a running VM's Node")
 		}
+
+		t.Power("n1", providers.StateStopped)
+		time.Sleep(time.Minute)
+		t.API.Edit("n1", func(node *v1.Node) { node.Labels = map[string]string{plan.IgnoreLabel: ""} })
+		t.Power("n1", providers.StateRunning)
+		time.Sleep(time.Second)
+		if shutDown() {
+			t.Fatal("the shutdown taint stays on a Node that was exempted meanwhile")
+		}
 	})
 }
 

@@ -90,14 +90,14 @@ func (c *Controller) survey() (fleet []plan.VMKey, recovered []*v1.Node) {
 	unready := map[types.UID]bool{}
 	for _, current := range all {
 		node := c.policy.NodeOf(current, c.cloud.Identify)
+		// Even on an exempt Node: the taint may be ours from before, and nobody else would lift it.
+		if node.VM != "" && node.Ready && isShutDown(current) {
+			recovered = append(recovered, current)
+		}
 		if node.Exempt != "" || node.VM == "" {
 			continue
 		}
-		fleet = append(fleet, node.VMKey())
-		if plan.IsReady(current) {
-			if isShutDown(current) {
-				recovered = append(recovered, current)
-			}
+		if fleet = append(fleet, node.VMKey()); node.Ready {
 			continue
 		}
 		unready[node.UID] = true

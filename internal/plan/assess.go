@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/routegate/routegate/pkg/providers"
 )
@@ -46,6 +47,12 @@ func unreadable(what string, err error) Problem {
 
 func (a *assessment) routesFresh() bool { return a.Routes.Began.After(a.History.Since) }
 
+// inherited reports whether the node was in service before we started, and the
+// read may be older than something that only the last leader saw or did.
+func (a *assessment) inherited(readBegan time.Time) bool {
+	return a.node.InService() && !a.History.Newcomer && readBegan.Before(a.Started.Add(a.Policy.StaleReadWindow))
+}
+
 // assess follows the chain from the Node to its routes, and stops at the first link that it cannot pass.
 func (a *assessment) assess() (Evidence, Problem) {
 	if a.node.BadProviderID != "" {
@@ -63,10 +70,19 @@ func (a *assessment) assess() (Evidence, Problem) {
 		return Unknown, unreadable("the node's VM", read.Err)
 	}
 	a.vm = read.VM
-	if cause, down := downCauses[a.vm.State]; down {
-		// Only routes that are read after this lookup can show the VM's next boot.
+	cause, down := downCauses[a.vm.State]
+	if down || a.vm.Started.After(a.History.LatestBoot) && !a.History.LatestBoot.IsZero() {
+		// Only routes that are read after this lookup can speak for the VM's new boot.
 		a.History.RoutesAfter = read.Began
-		return Down, Problem{cause, fmt.Sprintf("VM %s is %s.", a.vm.ID, a.vm.State)}
+	}
+	a.History.LatestBoot = a.vm.Started
+	if down {
+		problem := Problem{cause, fmt.Sprintf("VM %s is %s.", a.vm.ID, a.vm.State)}
+		// With no earlier read to weigh this one against, believe the kubelet.
+		if a.inherited(read.Began) && a.node.Ready && !a.History.Served && a.vm.State != providers.StateTerminated {
+			return Unknown, problem
+		}
+		return Down, problem
 	}
 	if len(a.node.Ranges) == 0 {
 		return Unrouted, Problem{CauseNoPodRange, "The Node has no pod range in spec.podCIDRs."}

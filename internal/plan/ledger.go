@@ -30,8 +30,11 @@ type entry struct {
 	changed time.Time
 	// put is where our last create or replace pointed, unless a delete followed.
 	put []providers.Hop
-	// deleted is where the routes led that we have deleted since.
-	deleted []providers.Hop
+	// deleted is where the routes led that we have deleted, the last at deletedAt.
+	deleted   []providers.Hop
+	deletedAt time.Time
+	// recreated is set once a later create has been acknowledged.
+	recreated bool
 }
 
 // RecordPut notes the outcome of a create or a replace.
@@ -46,7 +49,7 @@ func (l Ledger) RecordPut(route providers.RouteSpec, err error, ended time.Time)
 	if !refused(err) && !repeated {
 		e.changed, e.put = ended, route.Target.Hops
 	}
-	if err == nil || taken {
+	if e.recreated = e.recreated || err == nil; taken {
 		e.deleted = nil
 	}
 	l[slot] = e
@@ -57,7 +60,8 @@ func (l Ledger) RecordDelete(route providers.Route, err error, ended time.Time) 
 	e := l[SlotOf(route)]
 	e.ended = ended
 	if !refused(err) {
-		e.changed, e.put, e.deleted = ended, nil, append(e.deleted, route.Hop)
+		e.changed, e.put = ended, nil
+		e.deleted, e.deletedAt, e.recreated = append(e.deleted, route.Hop), ended, false
 	}
 	l[SlotOf(route)] = e
 }
@@ -77,11 +81,15 @@ func (l Ledger) Forget(before time.Time) {
 	maps.DeleteFunc(l, func(_ Slot, e entry) bool { return e.ended.Before(before) })
 }
 
-// ghost reports whether we have deleted the route and created nothing since.
+// ghost reports whether the route may be only the stale image of one that we deleted.
 func (w *World) ghost(route providers.Route) bool {
-	deleted := w.Ledger[SlotOf(route)].deleted
+	e := w.Ledger[SlotOf(route)]
+	if e.recreated {
+		// That create may have been lost. Repeating it tells, by answering "already exists".
+		return slices.Contains(e.deleted, route.Hop) && !w.Routes.Began.After(e.deletedAt.Add(w.Policy.StaleReadWindow))
+	}
 	// With one route to a slot, a delete takes whichever is there.
-	return slices.Contains(deleted, route.Hop) || len(deleted) > 0 && !w.Traits.Multipath
+	return slices.Contains(e.deleted, route.Hop) || len(e.deleted) > 0 && !w.Traits.Multipath
 }
 
 // settled reports whether the read is too late to predate our last change to the slot.

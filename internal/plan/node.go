@@ -43,6 +43,7 @@ type Node struct {
 	BadProviderID string
 	Exempt        Exemption
 
+	Ready         bool
 	Uninitialized bool
 	// Tainted is set when the Node has the gate taint.
 	Tainted bool
@@ -91,6 +92,7 @@ func (p Policy) NodeOf(node *v1.Node, identify Identify) Node {
 		UID:           node.UID,
 		Created:       node.CreationTimestamp.Time,
 		Ranges:        podRanges(node),
+		Ready:         IsReady(node),
 		Uninitialized: HasTaint(node, cloudproviderapi.TaintExternalCloudProvider),
 		Tainted:       HasTaint(node, p.TaintKey),
 		Mirrored:      HasTaint(node, v1.TaintNodeNetworkUnavailable),
@@ -151,5 +153,5 @@ func (n Node) VMKey() VMKey {
 func (n Node) Equal(o Node) bool {
 	return n.UID == o.UID && slices.Equal(n.Ranges, o.Ranges) && n.VM == o.VM &&
 		n.BadProviderID == o.BadProviderID && n.Exempt == o.Exempt && n.Uninitialized == o.Uninitialized &&
-		n.Tainted == o.Tainted && n.Mirrored == o.Mirrored && n.Condition == o.Condition
+		n.Ready == o.Ready && n.Tainted == o.Tainted && n.Mirrored == o.Mirrored && n.Condition == o.Condition
 }

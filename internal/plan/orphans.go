@@ -30,12 +30,14 @@ type Cleanup struct {
 	Lookups []VMKey
 	// Braking is set while the brake is on.
 	Braking bool
+	// Strays counts the running VMs that have a route of ours and no Node.
+	Strays int
 }
 
 // Orphans decides on the cluster's routes whose range no Node claims.
 func (w *World) Orphans() Cleanup {
 	census := w.census()
-	cleanup := Cleanup{Braking: census.braking}
+	cleanup := Cleanup{Braking: census.braking, Strays: census.strays}
 	for _, route := range w.Routes.Routes {
 		if route.Owner == providers.OwnerOther || len(w.Fleet.Claimants(route.Destination)) > 0 {
 			continue
@@ -98,7 +100,7 @@ func (w *World) census() census {
 	return census{
 		strays:      len(strays),
 		routedNodes: len(routed),
-		braking:     w.Policy.Brakes(len(strays)+w.Unrouted, len(strays)+w.Fleet.Managed()),
+		braking:     w.brakes(len(strays)),
 	}
 }
 

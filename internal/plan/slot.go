@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/routegate/routegate/pkg/providers"
 )
@@ -164,17 +165,21 @@ func (a *assessment) planSlot(slot Slot, o occupants, leftovers []providers.Rout
 		a.Writes = append(a.Writes, Write{Action: Create, Route: spec, Reason: "the table has no route for this range"})
 	}
 	for i, route := range leftovers {
-		if i != replaced && !a.doubts(route) {
+		switch {
+		case i == replaced:
+		case !a.doubts(route):
 			a.Writes = append(a.Writes, Write{Action: Delete, Old: route, Reason: "the range is this node's, and the route leads elsewhere"})
+		case o.working != nil && !a.ghost(route) && rivals(route, slot, o.working):
+			// The repair that matters is only put off, so the grace period has not begun.
+			a.History.GraceFrom = time.Time{}
 		}
 	}
 }
 
 // doubts reports whether a write may already have put a working route where the
-// read shows this one. Just after a start, that write may be the last leader's.
+// read shows this one.
 func (a *assessment) doubts(route providers.Route) bool {
-	inherited := a.node.InService() && !a.History.Newcomer && a.Routes.Began.Before(a.Started.Add(a.Policy.StaleReadWindow))
-	return inherited || a.mayBeOutdated(route)
+	return a.inherited(a.Routes.Began) || a.mayBeOutdated(route)
 }
 
 // contest returns the problem of a range that another Node has a better claim to.

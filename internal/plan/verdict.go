@@ -36,8 +36,8 @@ type History struct {
 	GraceFrom time.Time
 	// ConfirmedSince is when reads began to confirm the node.
 	ConfirmedSince time.Time
-	// Boot is the start time of the VM that was last confirmed.
-	Boot time.Time
+	// ConfirmedBoot and LatestBoot are the VM's start time when it was last confirmed, and last read.
+	ConfirmedBoot, LatestBoot time.Time
 	// Newcomer is set when the node was seen to join.
 	Newcomer bool
 	// Served is set once the node has been confirmed.
@@ -104,7 +104,7 @@ func (a *assessment) remember() {
 	switch a.Evidence {
 	case Confirmed:
 		h.UnroutedSince, h.GraceFrom, h.Failure = time.Time{}, time.Time{}, Problem{}
-		h.Served, h.Boot = true, a.vm.Started
+		h.Served, h.ConfirmedBoot = true, a.vm.Started
 		if h.ConfirmedSince.IsZero() {
 			h.ConfirmedSince = a.Now
 		}
@@ -154,14 +154,14 @@ func (a *assessment) verdictOnConfirmed() Verdict {
 }
 
 func (a *assessment) verdictOnUnroutedInService() Verdict {
-	if a.Braked = a.Policy.Brakes(a.Unrouted, a.Fleet.Managed()); a.Braked {
+	if a.Braked = a.brakes(a.Strays); a.Braked {
 		// Otherwise the last few nodes to be repaired would close as the brake lets go.
 		a.History.GraceFrom = time.Time{}
 		return Keep
 	}
 	h := a.History
 	// What was confirmed of the VM's last boot, or of the VM that it replaced, earns this one no grace.
-	if !h.Boot.IsZero() && a.vm.Started.After(h.Boot) {
+	if !h.ConfirmedBoot.IsZero() && a.vm.Started.After(h.ConfirmedBoot) {
 		return Close
 	}
 	if h.GraceFrom.IsZero() || !a.Routes.Good() {

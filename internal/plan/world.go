@@ -32,6 +32,12 @@ type World struct {
 	Adopted map[providers.VMID]bool
 	// Unrouted counts the nodes in service that have no working route.
 	Unrouted int
+	// Strays is that field of the last Cleanup.
+	Strays int
+}
+
+func (w *World) brakes(strays int) bool {
+	return w.Policy.Brakes(strays+w.Unrouted, strays+w.Fleet.Managed())
 }
 
 // Owns reports whether the route is the cluster's.

@@ -61,6 +61,7 @@ func (c *cleaner) pass(ctx context.Context) error {
 		return nil
 	}
 	cleanup := world.Orphans()
+	c.strays = cleanup.Strays
 	c.reportBrake(ctx, cleanup.Braking)
 	if len(cleanup.Deletes) == 0 {
 		c.dueSince = time.Time{}

@@ -48,6 +48,7 @@ type Controller struct {
 	waiting map[string]bool
 	// unrouted holds the nodes in service that have no working route.
 	unrouted map[string]bool
+	strays   int
 	ledger   plan.Ledger
 	busy     map[netip.Prefix]bool
 	departed map[providers.VMID]time.Time
@@ -169,7 +170,7 @@ func (c *Controller) world() *plan.World {
 	return &plan.World{
 		Policy: c.policy, Traits: c.cloud.Traits(), Now: c.cloud.Now(),
 		Fleet: c.fleet, Routes: c.cloud.Routes(), VM: c.cloud.VM, VMAt: c.cloud.VMAt,
-		Started: c.started, Ledger: c.ledger, Busy: c.busy, Departed: c.departed, Adopted: c.adopted, Unrouted: len(c.unrouted),
+		Started: c.started, Ledger: c.ledger, Busy: c.busy, Departed: c.departed, Adopted: c.adopted, Unrouted: len(c.unrouted), Strays: c.strays,
 	}
 }
 
@@ -224,9 +225,18 @@ func (c *Controller) cloudChanged(update inventory.Update) {
 	for name := range c.waiting {
 		c.queue.Add(name)
 	}
-	if c.sweep.ends(update, c.cloud) {
+	// Another controller's lookup may be the first to show a stop.
+	down := map[providers.VMID]bool{}
+	for _, key := range update.VMs {
+		if read := c.cloud.VM(key); read.Found() && read.VM.State != providers.StateRunning {
+			down[read.VM.ID] = true
+		}
+	}
+	if swept := c.sweep.ends(update, c.cloud); swept || len(down) > 0 {
 		for name := range c.states {
-			c.queue.Add(name)
+			if node, _ := c.fleet.Get(name); swept || down[node.VM] {
+				c.queue.Add(name)
+			}
 		}
 	}
 	c.cleanupDue.Send()

@@ -124,6 +124,12 @@ func handRangeOn(t *testing.T, restart bool) {
 }
 
 func TestStaleReadOfARouteThatWeDeletedConfirmsNothing(t *testing.T) {
+	t.Run("the create fails", func(t *testing.T) { registerAgainAfterDelete(t, sim.Faults{WriteErr: errDenied}, plan.CauseDenied) })
+	t.Run("the create is lost", func(t *testing.T) { registerAgainAfterDelete(t, sim.Faults{LoseWrites: true}, plan.CausePending) })
+}
+
+func registerAgainAfterDelete(t *testing.T, faults sim.Faults, cause plan.Cause) {
+	faults.Stale = 50 * time.Second
 	sim.RunAll(t, func(t sim.Test) {
 		t.SeedMany(2)
 		t.Start()
@@ -131,10 +137,13 @@ func TestStaleReadOfARouteThatWeDeletedConfirmsNothing(t *testing.T) {
 		t.API.Remove("n1")
 		time.Sleep(25 * time.Second)
 		t.WantCount("routes", len(t.Cloud.State().Routes), 1, 1)
-		t.Cloud.Misbehave(func(f *sim.Faults) { f.Stale, f.WriteErr = 50*time.Second, errDenied })
+		t.Cloud.Misbehave(func(f *sim.Faults) { *f = faults })
 		t.API.Add(sim.NewNode("n1", sim.Range(1)))
 		time.Sleep(20 * time.Second)
-		t.WantClosed("n1", plan.CauseDenied, "")
+		t.WantClosed("n1", cause, "")
+		t.Cloud.Mend()
+		time.Sleep(time.Minute)
+		t.WantServed("n1")
 	})
 }
 
@@ -338,5 +347,19 @@ func TestLaggingCacheCausesNoStormOfConflicts(t *testing.T) {
 		t.API.Disrupt(false, false)
 		time.Sleep(time.Minute)
 		t.WantServed(names(1, 20)...)
+	})
+}
+
+func TestBrakeCountsLostNodesAndLostRoutesTogether(t *testing.T) {
+	sim.RunAll(t, func(t sim.Test) {
+		t.SeedMany(10)
+		for _, name := range names(5, 10) {
+			t.API.Remove(name)
+		}
+		t.Cloud.RemoveRoutes(sim.Range(1))
+		failWrites(t, errDenied)
+		t.Start()
+		time.Sleep(10 * time.Minute)
+		t.WantOpen("n1")
 	})
 }

@@ -12,6 +12,8 @@ const (
 	// firstRetry also applies to a write that was acknowledged and does not show.
 	firstRetry = time.Second
 	maxRetry   = time.Minute
+	// attemptsWhileInDoubt holds the back-off at 4 s.
+	attemptsWhileInDoubt = 2
 
 	// Nodes that wait for room do not each keep asking: one probes for them all.
 	quotaRetry       = 30 * time.Minute

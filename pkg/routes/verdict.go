@@ -43,7 +43,7 @@ func (c *Controller) track(node plan.Node, state *nodeState, decision plan.Decis
 		established := state.history.Served || !state.history.Newcomer
 		setMember(c.unrouted, node.Name, decision.Evidence == plan.Unrouted && node.InService() && established)
 	}
-	if decision.Evidence == plan.Confirmed && len(decision.Writes) == 0 {
+	if decision.Evidence == plan.Confirmed && len(decision.Writes) == 0 || decision.Evidence == plan.Down || node.Exempt != "" {
 		state.attempts, state.retryAt = 0, time.Time{}
 	}
 	state.problem = decision.Problem

@@ -206,6 +206,9 @@ func (c *Controller) finish(j job, outcomes []outcome) {
 		case taken && o.write.Action == plan.Create:
 			// The cloud has a route that the read did not show: the read was stale.
 			history.GraceFrom = time.Time{}
+		case taken && o.write.NoDelete:
+			// The real repair has yet to be tried, and should be as soon as the read is believed.
+			j.state.attempts = min(j.state.attempts, attemptsWhileInDoubt)
 		case history.GraceFrom.IsZero() && !history.UnroutedSince.IsZero() && !errors.Is(o.err, providers.ErrThrottled):
 			history.GraceFrom = now
 		}

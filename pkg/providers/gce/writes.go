@@ -132,7 +132,7 @@ func (c *cloud) DeleteRoute(ctx context.Context, route providers.Route) error {
 	}
 	err := c.api.deleteRoute(ctx, c.network.project, route.Name, func(current *computepb.Route) bool {
 		holder, ok := c.toRoute(current)
-		holder.Table, holder.Working = route.Table, route.Working
+		holder.Table, holder.Working, holder.Disregarded = route.Table, route.Working, route.Disregarded
 		return ok && holder == route
 	})
 	if errors.Is(err, providers.ErrNotFound) {

@@ -162,6 +162,17 @@ func TestDeleteSparesTheNamesNextHolder(t *testing.T) {
 	}
 }
 
+func TestDeleteOfARouteWhoseVMStoppedSinceTheList(t *testing.T) {
+	w := newWorld(t)
+	w.must(w.create(w.addNode("node-a"), uidA, rangeA))
+	listed := w.route(rangeA)
+	w.mock.SetState("node-a", mockcloud.Stopped)
+	w.must(w.cloud.DeleteRoute(t.Context(), listed))
+	if left := w.mock.RoutesTo(rangeA); len(left) > 0 {
+		t.Errorf("left %v", left)
+	}
+}
+
 func TestSharedVPCRoutesByAddress(t *testing.T) {
 	w := newSharedWorld(t)
 	vm := w.addNode("node-a")
