@@ -41,9 +41,10 @@ var (
 	builtIn = []contender{routegate, shipped, watching, tuned}
 )
 
-var peerPackages = map[mockcloud.Kind]string{
-	mockcloud.AWS: "k8s.io/cloud-provider-aws/cmd/aws-cloud-controller-manager",
-	mockcloud.GCE: "./stock",
+// peerSources says which package of which module is each cloud's peer.
+var peerSources = map[mockcloud.Kind]struct{ module, pkg string }{
+	mockcloud.AWS: {"test/bench", "k8s.io/cloud-provider-aws/cmd/aws-cloud-controller-manager"},
+	mockcloud.GCE: {".", "./test/deploy/stock"},
 }
 
 func (c contender) String() string { return c.name }
@@ -96,10 +97,11 @@ func buildBinaries(ctx context.Context, trials []trial) (map[mockcloud.Kind]stri
 			continue
 		}
 		peers[t.cloud] = filepath.Join(cache, "routegate", "bench", string(t.cloud)+"-peer")
-		build := exec.CommandContext(ctx, "go", "build", "-o", peers[t.cloud], peerPackages[t.cloud])
-		build.Dir, build.Stderr = filepath.Join(root, "test", "bench"), os.Stderr
+		source := peerSources[t.cloud]
+		build := exec.CommandContext(ctx, "go", "build", "-o", peers[t.cloud], source.pkg)
+		build.Dir, build.Stderr = filepath.Join(root, source.module), os.Stderr
 		if err := build.Run(); err != nil {
-			return nil, fmt.Errorf("build %s: %w", peerPackages[t.cloud], err)
+			return nil, fmt.Errorf("build %s: %w", source.pkg, err)
 		}
 	}
 	return peers, nil

@@ -2,43 +2,67 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/netip"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/routegate/routegate/test/cluster"
 	"github.com/routegate/routegate/test/internal/rig"
 	"github.com/routegate/routegate/test/mockcloud"
 )
 
-// buildFleet leaves the trial's nodes initialised, routed and confirmed, and no manager running.
+// buildFleet leaves the trial's nodes as a manager would: initialised, routed and
+// confirmed. Doing that in the fewest writes saves minutes.
 func (a *arena) buildFleet(ctx context.Context) (nodes []*rig.Node, err error) {
 	vms := make([]mockcloud.VM, a.trial.nodes)
 	for i := range vms {
 		vms[i] = a.AddVM(mockcloud.VM{Forwarding: true})
 	}
 	err = a.harness.withCPU(func() error {
-		nodes, err = a.register(ctx, vms, func(i int) cluster.NodeSpec { return cluster.NodeSpec{PodCIDRs: []string{podRange(i).String()}} })
+		nodes, err = a.register(ctx, vms, func(i int) cluster.NodeSpec {
+			vm, region := vms[i], a.Cloud.Layout().Region
+			return cluster.NodeSpec{Initialized: true, ProviderID: vm.ProviderID, PodCIDRs: []string{podRange(i).String()}, Labels: map[string]string{
+				corev1.LabelInstanceTypeStable: vm.Type, corev1.LabelTopologyZone: vm.Zone, corev1.LabelTopologyRegion: region,
+				corev1.LabelInstanceType: vm.Type, corev1.LabelFailureDomainBetaZone: vm.Zone, corev1.LabelFailureDomainBetaRegion: region,
+			}}
+		})
 		if err != nil {
 			return err
 		}
-		// Through the API, EC2 would take five a second. The name is the vendor's on GCE.
+		var group errgroup.Group
+		group.SetLimit(registrations)
 		for i, node := range nodes {
-			route := mockcloud.Route{Destination: podRange(i), VM: node.VM.Name}
-			if a.trial.cloud == mockcloud.GCE {
-				route.Name, route.Description = a.ClusterName+"-"+string(node.UID), "k8s-node-route"
-			}
-			a.Cloud.AddRoute(route)
+			group.Go(func() error { return a.serve(ctx, node, podRange(i)) })
 		}
-		builder, err := a.start(ctx, routegate)
-		if err != nil {
+		if err := group.Wait(); err != nil {
 			return err
 		}
-		if err := a.awaitServed(ctx, nodes); err != nil {
-			return err
-		}
-		return a.stop(ctx, builder)
+		return a.awaitServed(ctx, nodes)
 	})
 	return nodes, err
+}
+
+// serve gives a node its route, addresses and condition, in the vendors' forms.
+func (a *arena) serve(ctx context.Context, node *rig.Node, pods netip.Prefix) error {
+	route := mockcloud.Route{Destination: pods, VM: node.VM.Name}
+	addresses := []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: node.VM.Interfaces[0].IP.String()}}
+	if a.trial.cloud == mockcloud.GCE {
+		route.Name, route.Description = a.ClusterName+"-"+string(node.UID), "k8s-node-route"
+	} else {
+		addresses = append(addresses,
+			corev1.NodeAddress{Type: corev1.NodeInternalDNS, Address: node.Name}, corev1.NodeAddress{Type: corev1.NodeHostName, Address: node.Name})
+	}
+	a.Cloud.AddRoute(route)
+	list, err := json.Marshal(addresses)
+	if err != nil {
+		return err
+	}
+	const confirmed = `{"type":"NetworkUnavailable","status":"False","reason":"RouteCreated","message":"RouteController created a route"}`
+	_, err = a.Client.CoreV1().Nodes().PatchStatus(ctx, node.Name, fmt.Appendf(nil, `{"status":{"addresses":%s,"conditions":[%s]}}`, list, confirmed))
+	return err
 }
 
 // awaitServed waits until a manager has nothing left to write for the nodes.

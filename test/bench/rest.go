@@ -50,12 +50,12 @@ func measureIdle(ctx context.Context, a *arena, c contender, nodes []*rig.Node) 
 	if err := sleep(ctx, time.Second+time.Duration(len(nodes))*lookupTime); err != nil {
 		return figures{}, err
 	}
-	began, nodeWrites := time.Now(), proxy.Writes("nodes")
+	began := time.Now()
 	if err := sleep(ctx, a.harness.idleWindow); err != nil {
 		return figures{}, err
 	}
 	f := a.callsSince(began)
-	f.NodeWrites = proxy.Writes("nodes") - nodeWrites
+	f.NodeWrites = proxy.Writes("nodes") // Those at its start count too.
 	return f, a.stop(ctx, m)
 }
 

@@ -76,7 +76,7 @@ func parseSettings(args []string, usage io.Writer) (*settings, error) {
 	fs.DurationVar(&s.patience, "patience", 7*time.Minute, "when to give up on a burst")
 	fs.BoolVar(&s.allPeers, "all-peers", false, "run every peer in the larger bursts too, not only those that a target needs")
 	fs.IntVar(&s.controlPlaneQPS, "control-plane-qps", 1000, "kube-controller-manager's --kube-api-qps, for all contenders; stock is 20")
-	fs.IntVar(&s.lanes, "side-by-side", 12, "most control planes at once, at about 600 MB each")
+	fs.IntVar(&s.lanes, "side-by-side", 12, "most control planes at once, at about 1 GB each")
 	fs.StringVar(&s.resultsFile, "results", "", "JSON `file` to merge the results into (default: a new temporary one)")
 	fs.StringVar(&s.profileDir, "profiles", "", "`folder` for routegate's CPU and heap profiles, and everyone's logs; profiling costs some CPU time and memory")
 	fs.BoolVar(&s.publish, "publish", false, "rewrite the table in docs/performance.md, and docs/performance.svg")
