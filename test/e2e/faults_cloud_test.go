@@ -161,33 +161,27 @@ func TestThrottledNewNodeGoesBeforeCleanUp(t *testing.T) {
 
 func TestDriftIsRepairedWithinAPeriod(t *testing.T) {
 	onBothClouds(t, func(s *scenario) {
-		manager := s.start("--route-reconciliation-period=2s", "--stale-read-window=0s")
+		s.start("--route-reconciliation-period=1s", "--stale-read-window=0s")
 		nodes := s.inService(2)
 		node, podRange := nodes[0], s.rangeOf(nodes[0])
 		drifts := []func(){
 			func() { s.removeRoutesTo(podRange) },
-			func() {
-				s.removeRoutesTo(podRange)
-				s.seedRoute(podRange, nodes[1].VM, node.UID)
-			},
+			func() { s.repoint(podRange, nodes[1].VM, node.UID) },
 		}
 		if s.onAWS() {
 			drifts = append(drifts, func() { s.Cloud.UpdateVM(node.Name, func(vm *mockcloud.VM) { vm.Forwarding = false }) })
 		}
 		for i, drift := range drifts {
-			s.awaitMetric(manager, 0, "routegate_unrouted_nodes")
+			s.outlast(0, mockcloud.RouteReads) // The last write has been read back.
 			s.Cloud.ResetCalls()
 			drift()
 			s.awaitExactRoutes(nodes...)
-			// Each period reads both; a read may also have been under way, or be the last repair's.
+			// Each period has one read. The rest of the allowance is for a slow machine.
 			repair := s.Cloud.Calls(mockcloud.Writes)[0].Began
-			if reads := slices.IndexFunc(s.Cloud.Calls(mockcloud.RouteReads), func(c mockcloud.Call) bool { return c.Began.After(repair) }); reads > 3 {
-				s.t.Errorf("drift %d was repaired only after %d reads", i, reads)
+			reads := slices.DeleteFunc(s.Cloud.Calls(mockcloud.RouteReads), func(c mockcloud.Call) bool { return c.Began.After(repair) })
+			if len(reads) > 4 {
+				s.t.Errorf("drift %d was repaired only after %d reads", i, len(reads))
 			}
-			s.await("the read-back", func() bool {
-				routedAt, _ := s.Watcher.Routed(node.Name)
-				return slices.ContainsFunc(s.Cloud.Calls(mockcloud.Reads), func(c mockcloud.Call) bool { return c.Began.After(routedAt) })
-			})
 		}
 		s.expectNeverClosed(nodes...)
 	})

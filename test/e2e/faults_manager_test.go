@@ -3,10 +3,12 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"net/netip"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/routegate/routegate/internal/plan"
 	"github.com/routegate/routegate/test/cluster"
 	"github.com/routegate/routegate/test/internal/rig"
 	"github.com/routegate/routegate/test/mockcloud"
@@ -30,14 +32,10 @@ func TestStaleViewOfTheNodesCostsNoRoute(t *testing.T) {
 				// Unseen, one node joins and another takes over a range. Someone else routes both.
 				s.deleteNode(old)
 				unseen := []*rig.Node{s.join("heir", fixedRange(0)), s.join("unseen", fixedRange(1))}
-				// So that the manager never sees the range between its two owners.
-				hold := s.Cloud.Inject(mockcloud.Fault{On: mockcloud.RouteReads, AsOf: time.Now()})
-				s.removeRoutesTo(fixedRange(0))
-				for i, node := range unseen {
-					s.seedRoute(fixedRange(i), node.VM, node.UID)
-				}
-				hold.Lift()
 				s.Cloud.ResetCalls()
+				for i, node := range unseen {
+					s.repoint(fixedRange(i), node.VM, node.UID)
+				}
 				routed := time.Now()
 				s.outlast(2*time.Second, mockcloud.RouteReads)
 				s.expectCalls(mockcloud.RouteWrites, 0)
@@ -60,16 +58,20 @@ func TestWrongClustersKubeconfigCostsNoRoute(t *testing.T) {
 		since := time.Now()
 
 		other := newScenario(s.t, rig.Options{Cloud: s.Cloud, ClusterName: "other"})
-		manager = s.startAs(other.Kubeconfig, "--stale-read-window=0s")
+		manager = other.start("--cloud-config="+s.ConfigFile, "--cluster-name="+s.ClusterName, "--stale-read-window=0s")
 		s.awaitMetric(manager, 2, "routegate_deletions_on_hold", `kind="route"`)
 
 		// The other cluster is empty no longer, and uses one of the same ranges.
-		other.join("rival", fixedRange(0))
-		other.awaitUsable(other.join("stranger", fixedRange(2)))
+		join := func(name string, podRange netip.Prefix) *rig.Node {
+			vm := other.AddVM(mockcloud.VM{Name: name})
+			return other.register(vm, cluster.NodeSpec{ProviderID: vm.ProviderID, PodCIDRs: texts(podRange)})
+		}
+		rival := join("rival", fixedRange(0))
+		other.awaitUsable(join("stranger", fixedRange(2)))
+		other.awaitGated(rival, plan.CauseRouteInUse)
 		s.outlast(time.Second, mockcloud.RouteReads)
 		s.expectUndisturbed(since, nodes...)
 		s.expectCalls(mockcloud.RouteDeletes, 0)
-		manager.Kill()
 	})
 }
 
@@ -87,6 +89,9 @@ func TestKillAtEachStepOfANodesLife(t *testing.T) {
 			s.awaitHits(hold, 1)
 			manager.Kill()
 			hold.Lift()
+			s.await("the dead manager's writes to land", func() bool {
+				return !slices.ContainsFunc(s.Cloud.Calls(mockcloud.Writes), func(c mockcloud.Call) bool { return c.Ended.IsZero() })
+			})
 		}
 		for i, step := range []mockcloud.Fault{
 			{On: mockcloud.VMReads},

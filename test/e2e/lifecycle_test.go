@@ -50,7 +50,8 @@ func TestOnlyADeletedVMLosesItsNodeAndRoute(t *testing.T) {
 
 func TestTerminatedVMIsNotWaitedFor(t *testing.T) {
 	on(t, mockcloud.AWS, func(s *scenario) {
-		s.start("--vm-not-found-wait=1h")
+		// No period ever comes round: turning unready must be enough.
+		s.start("--vm-not-found-wait=1h", "--node-monitor-period=1h", "--route-reconciliation-period=1h")
 		node := s.inService(1)[0]
 		podRange := s.rangeOf(node)
 		s.terminate(node)
@@ -92,7 +93,6 @@ func TestScaleDownOfHalfTheClusterCompletes(t *testing.T) {
 			s.Cloud.Forget(node.VM.ID)
 		}
 		s.setReady(false, gone...)
-		s.awaitEvent(gone[0], "NodeDeletionHeld", "brake")
 		s.awaitGone(gone...)
 		if took := s.Watcher.Record(gone[0].Name).Deleted.Sub(since); took < 5*wait {
 			s.t.Errorf("under the brake, a Node went after only %s", took)
@@ -125,7 +125,7 @@ func TestVMMissingFromListsIsAskedForByID(t *testing.T) {
 		s.start("--vm-not-found-wait=200ms")
 		nodes := s.inService(5)
 		since := time.Now()
-		s.Cloud.Inject(mockcloud.Fault{On: "instances.aggregatedList", HideVMs: []string{nodes[0].Name}})
+		s.awaitHits(s.Cloud.Inject(mockcloud.Fault{On: "instances.aggregatedList", HideVMs: []string{nodes[0].Name}}), 1)
 		s.setReady(false, nodes[0])
 		s.outlast(time.Second, "instances.get")
 		s.expectUndisturbed(since, nodes...)

@@ -25,7 +25,7 @@ func TestEveryTaggedTableIsWrittenAndConfirmed(t *testing.T) {
 		legacy := s.Cloud.AddTable(mockcloud.Table{Subnets: layout.Subnets[2:], Tags: map[string]string{"KubernetesCluster": s.ClusterName}})
 		later := s.Cloud.AddTable(mockcloud.Table{Tags: mockcloud.ClusterTags("another")})
 		lose := s.Cloud.Inject(mockcloud.Fault{Table: legacy, Lose: true})
-		s.start("--gate-grace-period=20s", "--stale-read-window=0s")
+		s.start("--stale-read-window=0s")
 		node := s.join("node-a", fixedRange(0))
 		s.awaitHits(lose, 2)
 		s.expectStillGated(node)

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
@@ -216,11 +217,11 @@ func (s *scenario) setReady(ready bool, nodes ...*rig.Node) {
 // terminate ends the VMs, and does not wait for the control plane to miss their kubelets.
 func (s *scenario) terminate(nodes ...*rig.Node) {
 	s.t.Helper()
-	s.setReady(false, nodes...)
 	for _, node := range nodes {
 		node.Silence()
 		s.Cloud.SetState(node.VM.ID, mockcloud.Terminated)
 	}
+	s.setReady(false, nodes...)
 }
 
 func (s *scenario) createPod(pod *corev1.Pod) {
@@ -255,6 +256,13 @@ func (s *scenario) seedDeadRoute(podRange netip.Prefix) {
 
 func (s *scenario) removeRoutesTo(podRange netip.Prefix) {
 	s.Cloud.RemoveRoutes(func(r mockcloud.Route) bool { return r.Destination == podRange })
+}
+
+// repoint puts such a route in place of any other, and lets no read see the gap.
+func (s *scenario) repoint(podRange netip.Prefix, vm mockcloud.VM, uid types.UID) {
+	defer s.Cloud.Inject(mockcloud.Fault{On: mockcloud.RouteReads, AsOf: time.Now()}).Lift()
+	s.removeRoutesTo(podRange)
+	s.seedRoute(podRange, vm, uid)
 }
 
 // gateway names a VPN.
