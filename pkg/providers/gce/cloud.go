@@ -104,7 +104,7 @@ func askMetadata(ctx context.Context, server *metadata.Client, path, key string)
 			path, describeFailure(err), key), err)
 	}
 	value = lastSegment(strings.TrimSpace(value))
-	if err != nil || !legalProject.MatchString(value) {
+	if err != nil || !legalProject(value) {
 		return "", fmt.Errorf("the metadata server has no %s: set %s in the cloud config", path, key)
 	}
 	return value, nil

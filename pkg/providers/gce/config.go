@@ -73,11 +73,11 @@ func readSettings(path string) (s settings, warnings []string, err error) {
 func (f *configFile) settings() (settings, error) {
 	s := settings{project: f.project.Text, zone: f.zone.Text, tokenBody: f.tokenBody.Text}
 	for _, project := range []ini.Value{f.project, f.networkProject} {
-		if project.IsSet() && !legalProject.MatchString(project.Text) {
+		if project.IsSet() && !legalProject(project.Text) {
 			return s, project.Errorf("%s is not a project: give its ID, such as my-project, or its number", project)
 		}
 	}
-	if f.zone.IsSet() && (!legalName.MatchString(s.zone) || regionOf(s.zone) == "") {
+	if f.zone.IsSet() && (!legalName(s.zone) || regionOf(s.zone) == "") {
 		return s, f.zone.Errorf("%s is not a zone: give one such as us-central1-a", f.zone)
 	}
 	for _, flag := range []ini.Value{f.multizone, f.regional} {
@@ -114,7 +114,7 @@ func (f *configFile) networkRef() (networkRef, error) {
 	if match := networkLink.FindStringSubmatch(ref.name); match != nil {
 		linked, ref.name = match[1], match[2]
 	}
-	if f.network.IsSet() && !legalName.MatchString(ref.name) || linked != "" && !legalProject.MatchString(linked) {
+	if f.network.IsSet() && !legalName(ref.name) || linked != "" && !legalProject(linked) {
 		return ref, f.network.Errorf("%s is not a network: give its name, or a URL that ends in projects/PROJECT/global/networks/NAME", f.network)
 	}
 	switch {

@@ -3,6 +3,7 @@ package gce
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/routegate/routegate/pkg/providers"
@@ -10,13 +11,32 @@ import (
 
 const scheme = "gce://"
 
-var (
-	// legalName is the rule for the names of VMs, zones, networks and routes.
-	legalName = regexp.MustCompile(`^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$`)
-	// legalProject admits IDs, domain-scoped IDs (example.com:web) and numbers.
-	legalProject  = regexp.MustCompile(`^([a-z0-9][-a-z0-9.]{0,252}:)?[a-z0-9][-a-z0-9]{0,62}$`)
-	projectNumber = regexp.MustCompile(`^[0-9]+$`)
-)
+var projectNumber = regexp.MustCompile(`^[0-9]+$`)
+
+// legalName is the rule for the names of VMs, zones, networks and routes. It runs
+// for every Node on every pass, where regular expressions took a tenth of the CPU time.
+func legalName(name string) bool {
+	return isLabel(name, 63, '-') && name[0] >= 'a' && name[len(name)-1] != '-'
+}
+
+// legalProject admits IDs, domain-scoped IDs (example.com:web) and numbers.
+func legalProject(project string) bool {
+	if domain, id, scoped := strings.Cut(project, ":"); scoped {
+		return isLabel(domain, 253, '-', '.') && isLabel(id, 63, '-')
+	}
+	return isLabel(project, 63, '-')
+}
+
+// isLabel admits lower-case letters and digits, and after the first of them the marks.
+func isLabel(text string, longest int, marks ...rune) bool {
+	for i, r := range text {
+		plain := 'a' <= r && r <= 'z' || '0' <= r && r <= '9'
+		if !plain && (i == 0 || !slices.Contains(marks, r)) {
+			return false
+		}
+	}
+	return text != "" && len(text) <= longest
+}
 
 // instanceRef locates a VM. A replacement under the same name has the same ref.
 type instanceRef struct{ project, zone, name string }
@@ -30,7 +50,7 @@ func (r instanceRef) path() string {
 }
 
 func (r instanceRef) legal() bool {
-	return legalProject.MatchString(r.project) && legalName.MatchString(r.zone) && legalName.MatchString(r.name)
+	return legalProject(r.project) && legalName(r.zone) && legalName(r.name)
 }
 
 // splitID is the inverse of instanceRef.id. Its result may not be legal.

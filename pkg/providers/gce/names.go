@@ -28,7 +28,7 @@ func prefixOf(clusterName string) routePrefix {
 }
 
 func checkClusterName(name string) error {
-	if !legalName.MatchString(string(prefixOf(name)) + uuid.Nil.String()) {
+	if !legalName(string(prefixOf(name)) + uuid.Nil.String()) {
 		return fmt.Errorf("cluster name %.100q cannot start a GCE route's name: "+
 			"set --cluster-name to lower-case letters, digits and dashes, starting with a letter", name)
 	}

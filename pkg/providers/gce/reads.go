@@ -163,7 +163,7 @@ func (a *api) projectID(ctx context.Context, project string) (string, error) {
 		func(ctx context.Context, client *compute.ProjectsClient) (*computepb.Project, error) {
 			return client.Get(ctx, &computepb.GetProjectRequest{Project: project}, noRetry)
 		})
-	if err == nil && !legalProject.MatchString(reply.GetName()) {
+	if err == nil && !legalProject(reply.GetName()) {
 		err = fmt.Errorf("project %s has no usable ID: give the ID, not the number, in the cloud config", project)
 	}
 	return reply.GetName(), err

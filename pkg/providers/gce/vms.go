@@ -138,7 +138,7 @@ func (c *cloud) getEach(ctx context.Context, refs []instanceRef) answers {
 func (c *cloud) FindVMs(ctx context.Context, nodeNames []string) map[string]providers.Answer {
 	namesakes := make(map[string][]providers.VM, len(nodeNames))
 	for _, nodeName := range nodeNames {
-		if name := vmName(nodeName); legalName.MatchString(name) {
+		if name := vmName(nodeName); legalName(name) {
 			namesakes[name] = nil
 		}
 	}
