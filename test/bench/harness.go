@@ -40,7 +40,7 @@ func (h *harness) runAll(ctx context.Context, trials []trial, save func([]result
 			}
 			running.Go(func() error {
 				if ctx.Err() != nil {
-					return nil //nolint:nilerr // It is reported once, below.
+					return nil // It is reported once, below.
 				}
 				measured, err := h.runTrial(ctx, t)
 				mu.Lock()
