@@ -45,8 +45,8 @@ func Main() int {
 	if err == nil {
 		ran, err = root.ExecuteContextC(ctx)
 	}
-	if code, ok := errors.AsType[commands.ExitCode](err); ok {
-		return int(code)
+	if exit, ok := errors.AsType[commands.ExitError](err); ok {
+		return int(exit.Code)
 	}
 	if err == nil {
 		return 0
@@ -67,7 +67,7 @@ func newCommand() (*cobra.Command, error) {
 		Use: "cloud-controller-manager", Long: description, Version: version.String(),
 		SilenceUsage: true, SilenceErrors: true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
-		Args: func(cmd *cobra.Command, args []string) error {
+		Args: func(_ *cobra.Command, args []string) error {
 			for _, arg := range args {
 				// Templated manifests leave empty arguments behind, and the vendors' managers allow them.
 				if arg != "" {
@@ -99,13 +99,12 @@ func printHelp(out io.Writer, cmd *cobra.Command, options *config.Options) {
 		commands.PrintHelp(out, cmd)
 		return
 	}
-	text := fmt.Sprintf("%s\n\nUsage:\n  %s [command] [flags]\n\nCommands:\n", cmd.Long, cmd.Name())
+	fmt.Fprintf(out, "%s\n\nUsage:\n  %s [command] [flags]\n\nCommands:\n", cmd.Long, cmd.Name())
 	for _, sub := range cmd.Commands() {
 		if sub.IsAvailableCommand() {
-			text += fmt.Sprintf("  %-9s%s\n", sub.Name(), sub.Short)
+			fmt.Fprintf(out, "  %-9s%s\n", sub.Name(), sub.Short)
 		}
 	}
-	_, _ = io.WriteString(out, text)
 	columns, _, _ := term.TerminalSize(out)
 	cliflag.PrintSections(out, options.Sections, columns)
 }

@@ -33,12 +33,12 @@ func (m *manager) lead(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	informer := m.stock.SharedInformers.Core().V1().Nodes()
-	if err := informer.Informer().SetTransform(nodes.Trim); err != nil {
-		return err
-	}
+	factory := nodes.NewInformers(m.stock.VersionedClient)
+	informer := factory.Core().V1().Nodes()
+	// A factory starts only the informers that have been asked for.
+	informer.Informer()
 	running, ctx := errgroup.WithContext(ctx)
-	m.stock.SharedInformers.Start(ctx.Done())
+	factory.Start(ctx.Done())
 
 	// These need no cloud.
 	if m.releasesNodes() {

@@ -39,7 +39,7 @@ func (r *checkReport) add(check string, status providers.Status, detail, remedy 
 }
 
 // judge adds a finding that is fine unless there are culprits.
-func (r *checkReport) judge(check string, culprits []string, status providers.Status, fine, problem, remedy string) {
+func (r *checkReport) judge(check string, culprits []string, fine, problem, remedy string) {
 	if len(culprits) == 0 {
 		r.add(check, providers.StatusOK, fine, "")
 		return
@@ -48,7 +48,7 @@ func (r *checkReport) judge(check string, culprits []string, status providers.St
 	if len(culprits) > shown {
 		culprits = append(culprits[:shown:shown], fmt.Sprintf("and %d more", len(culprits)-shown))
 	}
-	r.add(check, status, problem+": "+strings.Join(culprits, ", "), remedy)
+	r.add(check, providers.StatusFailed, problem+": "+strings.Join(culprits, ", "), remedy)
 }
 
 // addError tells a read that was refused from one that could not be made.
@@ -129,7 +129,7 @@ func (r *checkReport) checkNodes(v *view) {
 		r.addError("node-vms", err, plan.Remedies[plan.CauseCloudUnreadable])
 	} else {
 		lost := slices.Concat(by[plan.CauseVMNotFound], by[plan.CauseNoProviderID], by[plan.CauseBadProviderID])
-		r.judge("node-vms", lost, providers.StatusFailed, fmt.Sprintf("the cloud shows the VM of every managed Node (%d)", v.Fleet.Managed()),
+		r.judge("node-vms", lost, fmt.Sprintf("the cloud shows the VM of every managed Node (%d)", v.Fleet.Managed()),
 			"the cloud shows no VM for", "Check that the kubeconfig and the cloud credentials are of one cluster; explain NODE says more.")
 	}
 	if !v.settings.RunsRoutes {
@@ -138,13 +138,13 @@ func (r *checkReport) checkNodes(v *view) {
 	if v.Traits.EnablesForwarding && len(notForwarding) > 0 {
 		r.add("forwarding", providers.StatusOK, fmt.Sprintf("the manager will turn it on for %d VMs", len(notForwarding)), "")
 	} else {
-		r.judge("forwarding", notForwarding, providers.StatusFailed, "every VM that needs to can forward", "these Nodes' VMs cannot forward", v.Traits.ForwardingRemedy)
+		r.judge("forwarding", notForwarding, "every VM that needs to can forward", "these Nodes' VMs cannot forward", v.Traits.ForwardingRemedy)
 	}
-	r.judge("pod-ranges", by[plan.CauseNoPodRange], providers.StatusFailed, "no Node is left without a pod range",
+	r.judge("pod-ranges", by[plan.CauseNoPodRange], "no Node is left without a pod range",
 		"nothing has given a pod range to", plan.Remedies[plan.CauseNoPodRange])
 	blocked := slices.Concat(by[plan.CauseOutsideCluster], by[plan.CauseDuplicateRange], by[plan.CauseForeignRoute], by[plan.CauseVMUnroutable])
 	if v.Routes.Good() {
-		r.judge("routable-nodes", blocked, providers.StatusFailed, "nothing is in the way of any Node's routes", "these Nodes cannot be routed", "Run explain NODE for the cause and its fix.")
+		r.judge("routable-nodes", blocked, "nothing is in the way of any Node's routes", "these Nodes cannot be routed", "Run explain NODE for the cause and its fix.")
 	}
 }
 

@@ -124,7 +124,7 @@ func (r *checkReport) checkLoadBalancers(ctx context.Context, v *view, options *
 		r.add(check, providers.StatusOK, fmt.Sprintf("routegate has a lease of its own, so the vendor's manager can keep running for %d Services", len(names)), "")
 		return
 	}
-	r.judge(check, names, providers.StatusFailed, "no Service needs the vendor's manager", "these Services would lose their controller",
+	r.judge(check, names, "no Service needs the vendor's manager", "these Services would lose their controller",
 		"Keep the vendor's manager with --controllers=service, and give routegate its own lease and port; the chart has a value for this.")
 }
 
@@ -142,7 +142,7 @@ func (r *checkReport) checkDaemonSets(ctx context.Context, v *view) {
 			late = append(late, set.Namespace+"/"+set.Name)
 		}
 	}
-	r.judge(check, late, providers.StatusFailed, "every network DaemonSet tolerates the gate", "these do not start on a node until its gate opens",
+	r.judge(check, late, "every network DaemonSet tolerates the gate", "these do not start on a node until its gate opens",
 		fmt.Sprintf("Give them the toleration {key: %s, operator: Exists}.", taint.Key))
 }
 

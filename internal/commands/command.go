@@ -18,7 +18,7 @@ import (
 	"github.com/routegate/routegate/internal/config"
 )
 
-// ExitCode is the error of a command that has said all there is to say.
+// ExitCode is how a command ends.
 type ExitCode int
 
 // The exit codes.
@@ -28,7 +28,10 @@ const (
 	CouldNotTell ExitCode = 2
 )
 
-func (c ExitCode) Error() string { return "exit code " + strconv.Itoa(int(c)) }
+// ExitError is the error of a command that has said all there is to say.
+type ExitError struct{ Code ExitCode }
+
+func (e ExitError) Error() string { return "exit code " + strconv.Itoa(int(e.Code)) }
 
 // report is a command's result. It is also its JSON.
 type report interface {
@@ -85,7 +88,7 @@ func (s *session) define(cmd *cobra.Command, run func(ctx context.Context, args 
 		if p.err != nil || result.exitCode() == Fine {
 			return p.err
 		}
-		return result.exitCode()
+		return ExitError{result.exitCode()}
 	}
 	return cmd
 }

@@ -50,11 +50,11 @@ func execute(t sim.Test, args ...string) (string, ExitCode) {
 	root.SetErr(&bytes.Buffer{})
 	root.SetArgs(append(args, "--cloud-provider=sim", "--cluster-cidr=10.244.0.0/16"))
 	err = root.ExecuteContext(t.Context())
-	code, ok := errors.AsType[ExitCode](err)
+	exit, ok := errors.AsType[ExitError](err)
 	if err != nil && !ok {
 		return err.Error(), CouldNotTell
 	}
-	return out.String(), code
+	return out.String(), exit.Code
 }
 
 func decode[R any](t sim.Test, want ExitCode, args ...string) (r R) {

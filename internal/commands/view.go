@@ -81,7 +81,7 @@ func (v *view) readNodes(ctx context.Context, s *session) (err error) {
 	}
 	err = nodes.Each(ctx, v.kube.CoreV1().Nodes(), func(node *v1.Node) {
 		v.Fleet.Put(v.Policy.NodeOf(node, v.cloud.Identify))
-		_, _ = nodes.Trim(node) // It trims in place, and cannot fail.
+		nodes.Trim(node)
 		v.nodes[node.Name] = node.DeepCopy()
 	})
 	if err != nil {

@@ -61,6 +61,7 @@ var ignoredFlags = map[string]struct {
 	"cidr-allocator-type":             {stockFlag, podRanges},
 	"concurrent-node-lifecycle-syncs": {stockFlag, "lookups are batched instead"},
 	"controller-start-interval":       {stockFlag, "the controllers start together"},
+	"min-resync-period":               {stockFlag, "every node is judged again each reconciliation period"},
 	"enable-leader-migration":         {stockFlag, notOurs},
 	"leader-migration-config":         {stockFlag, notOurs},
 	"webhooks":                        {stockFlag, notOurs},

@@ -73,9 +73,9 @@ func TestSpellingsGiveTheSameRules(t *testing.T) {
 
 func TestBadRulesNameTheRuleAndTheField(t *testing.T) {
 	rule := func(fields string) string { return "rules:\n- {name: r, " + fields + "}\n" }
-	bomb := "a0: &a0 [x, x, x, x, x, x, x, x]\n"
+	bomb := []byte("a0: &a0 [x, x, x, x, x, x, x, x]\n")
 	for i := 1; i < 12; i++ {
-		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 8))
+		bomb = fmt.Appendf(bomb, "a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 8))
 	}
 	for text, want := range map[string]string{
 		rule("label: 'a b'"):                                                            `line 2: rule "r": label:`,
@@ -103,7 +103,7 @@ func TestBadRulesNameTheRuleAndTheField(t *testing.T) {
 		"rules: [\n":                                                                    "not valid YAML",
 		"rules: &a [*a]":                                                                "nests or expands",
 		"rules: " + strings.Repeat("[", 500) + strings.Repeat("]", 500):                 "nests or expands",
-		bomb:                         "nests or expands",
+		string(bomb):                 "nests or expands",
 		strings.Repeat("#", 1<<20+1): "1 MiB",
 	} {
 		if _, err := loadText(t, text); err == nil || !strings.Contains(err.Error(), want) {

@@ -54,6 +54,7 @@ func New(client kubernetes.Interface, informer coreinformers.NodeInformer, cloud
 func (c *Controller) Run(ctx context.Context) error {
 	c.recorder = nodes.Recorder(ctx, c.client, "routegate")
 	c.cloud.Start(ctx)
+	c.setBrake(ctx, 0, 0)
 	err := nodes.Watch(ctx, c.informer, func(old, node *v1.Node, _ bool) {
 		if node == nil {
 			return

@@ -52,7 +52,8 @@ func sightingOf(read plan.VMRead) sighting {
 
 // pass looks up the VMs that are due, all in one batch, and acts on the answers.
 func (c *Controller) pass(ctx context.Context) error {
-	fleet, recovered := c.survey()
+	all, _ := c.informer.Lister().List(labels.Everything()) // A cache's List cannot fail.
+	recovered := c.survey(all)
 	start := c.cloud.Now()
 	var due []*watch
 	for _, w := range c.watches {
@@ -60,7 +61,7 @@ func (c *Controller) pass(ctx context.Context) error {
 			due = append(due, w)
 		}
 	}
-	evidence := c.gather(ctx, start, due, fleet)
+	evidence := c.gather(ctx, start, due, all)
 
 	var writes errgroup.Group
 	writes.SetLimit(concurrentWrites)
@@ -83,21 +84,20 @@ func (c *Controller) pass(ctx context.Context) error {
 	return err
 }
 
-// survey brings the watches up to date with the cache. It returns every managed
-// Node's VM, and the Ready Nodes that still have the shutdown taint.
-func (c *Controller) survey() (fleet []plan.VMKey, recovered []*v1.Node) {
-	all, _ := c.informer.Lister().List(labels.Everything()) // A cache's List cannot fail.
+// survey brings the watches up to date with the cache. It returns the Ready
+// Nodes that still have the shutdown taint.
+func (c *Controller) survey(all []*v1.Node) (recovered []*v1.Node) {
 	unready := map[types.UID]bool{}
 	for _, current := range all {
-		node := c.policy.NodeOf(current, c.cloud.Identify)
-		// Even on an exempt Node: the taint may be ours from before, and nobody else would lift it.
-		if node.VM != "" && node.Ready && isShutDown(current) {
-			recovered = append(recovered, current)
-		}
-		if node.Exempt != "" || node.VM == "" {
+		if plan.IsReady(current) && !isShutDown(current) {
 			continue
 		}
-		if fleet = append(fleet, node.VMKey()); node.Ready {
+		node := c.policy.NodeOf(current, c.cloud.Identify)
+		// Even on an exempt Node: the taint may be ours from before, and nobody else would lift it.
+		if node.VM != "" && node.Ready {
+			recovered = append(recovered, current)
+		}
+		if node.Exempt != "" || node.VM == "" || node.Ready {
 			continue
 		}
 		unready[node.UID] = true
@@ -107,7 +107,17 @@ func (c *Controller) survey() (fleet []plan.VMKey, recovered []*v1.Node) {
 		c.watches[node.UID].node, c.watches[node.UID].uninitialized = current, node.Uninitialized
 	}
 	maps.DeleteFunc(c.watches, func(uid types.UID, _ *watch) bool { return !unready[uid] })
-	return fleet, recovered
+	return recovered
+}
+
+// fleet returns the VM of every managed Node.
+func (c *Controller) fleet(all []*v1.Node) (keys []plan.VMKey) {
+	for _, current := range all {
+		if node := c.policy.NodeOf(current, c.cloud.Identify); node.Exempt == "" && node.VM != "" {
+			keys = append(keys, node.VMKey())
+		}
+	}
+	return keys
 }
 
 // isDue slows lookups down as a Node stays as it is. Where the route
@@ -140,7 +150,11 @@ func (c *Controller) isDue(w *watch, now time.Time) bool {
 }
 
 // gather reads the cloud for the watches. It returns nothing if it is cut short.
-func (c *Controller) gather(ctx context.Context, start time.Time, due []*watch, fleet []plan.VMKey) map[*watch]Evidence {
+func (c *Controller) gather(ctx context.Context, start time.Time, due []*watch, all []*v1.Node) map[*watch]Evidence {
+	if len(due) == 0 && !c.braking {
+		return nil
+	}
+	fleet := c.fleet(all)
 	var keys []plan.VMKey
 	for _, w := range due {
 		keys = append(keys, w.key)

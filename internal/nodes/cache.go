@@ -7,7 +7,11 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
@@ -15,14 +19,40 @@ import (
 
 const enforceWorkers = 8
 
-// Trim is an informer transform that drops what no controller reads, which is
+// NewInformers returns a factory whose Node informer keeps only trimmed Nodes.
+func NewInformers(client kubernetes.Interface) informers.SharedInformerFactory {
+	client = Intercept(client, func(inner corev1.NodeInterface) corev1.NodeInterface { return trimmedLists{inner} })
+	return informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(func(obj any) (any, error) {
+		if node, ok := obj.(*v1.Node); ok {
+			Trim(node)
+		}
+		return obj, nil
+	}))
+}
+
+// trimmedLists keeps an informer's first list from holding every whole Node at once.
+type trimmedLists struct{ corev1.NodeInterface }
+
+func (l trimmedLists) List(ctx context.Context, opts metav1.ListOptions) (*v1.NodeList, error) {
+	if opts.ResourceVersion == "0" {
+		// "Any version" is served in one page, and may be stale too.
+		opts.ResourceVersion, opts.Limit = "", listPageSize
+	}
+	opts.Limit = min(opts.Limit, listPageSize)
+	list, err := l.NodeInterface.List(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	for i := range list.Items {
+		Trim(&list.Items[i])
+	}
+	return list, nil
+}
+
+// Trim drops what no controller reads, which is
 // most of a Node. Labels, annotations and the spec stay whole, because the stock
 // cloud-node controller writes them back from the cache.
-func Trim(obj any) (any, error) {
-	node, ok := obj.(*v1.Node)
-	if !ok {
-		return obj, nil
-	}
+func Trim(node *v1.Node) {
 	var conditions []v1.NodeCondition
 	for _, c := range node.Status.Conditions {
 		if c.Type == v1.NodeReady || c.Type == v1.NodeNetworkUnavailable {
@@ -31,7 +61,6 @@ func Trim(obj any) (any, error) {
 	}
 	node.ManagedFields = nil
 	node.Status = v1.NodeStatus{Conditions: conditions, Addresses: node.Status.Addresses}
-	return node, nil
 }
 
 // Watch calls changed for every Node in the cache and for each later change,

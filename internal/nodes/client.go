@@ -10,12 +10,13 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/util/watchlist"
 )
 
 // RequestTimeout bounds one request to the API server.
 const RequestTimeout = 30 * time.Second
 
-const listPageSize = 250
+const listPageSize = 100
 
 // Intercept returns the client with its Nodes interface wrapped.
 func Intercept(client kubernetes.Interface, wrap func(corev1.NodeInterface) corev1.NodeInterface) kubernetes.Interface {
@@ -29,6 +30,11 @@ type interceptedClient struct {
 }
 
 func (c interceptedClient) CoreV1() corev1.CoreV1Interface { return c.core }
+
+// IsWatchListSemanticsUnSupported passes on a fake client's word to informers.
+func (c interceptedClient) IsWatchListSemanticsUnSupported() bool {
+	return watchlist.DoesClientNotSupportWatchListSemantics(c.Interface)
+}
 
 type interceptedCore struct {
 	corev1.CoreV1Interface

@@ -65,7 +65,7 @@ func (a *assessment) assess() (Evidence, Problem) {
 		a.NeedsRoutes = a.Routes.Began.IsZero()
 		return Unknown, Pending
 	case read.Missing():
-		return a.assessMissing()
+		return a.assessMissing(read.Err)
 	case read.Err != nil:
 		return Unknown, unreadable("the node's VM", read.Err)
 	}
@@ -105,9 +105,9 @@ var downCauses = map[providers.State]Cause{
 
 // assessMissing judges a node whose VM a list left out. Lists do that by
 // mistake, so it counts against the node only if its routes are dead too.
-func (a *assessment) assessMissing() (Evidence, Problem) {
+func (a *assessment) assessMissing(err error) (Evidence, Problem) {
 	if a.node.VM == "" {
-		return Unknown, Problem{CauseNoProviderID, "The Node has no provider ID, and the cloud shows no VM by its name."}
+		return Unknown, Problem{CauseNoProviderID, "The Node has no provider ID, and the cloud shows no VM by its name: " + err.Error()}
 	}
 	problem := Problem{CauseVMNotFound, fmt.Sprintf("The cloud does not show VM %s.", a.node.VM)}
 	dead := func(podRange netip.Prefix) bool {

@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -85,14 +84,9 @@ func New(flavour Flavour) *Cluster {
 	return c
 }
 
-type client struct{ kubernetes.Interface }
-
-// IsWatchListSemanticsUnSupported makes informers list, then watch.
-func (client) IsWatchListSemanticsUnSupported() bool { return true }
-
 // Client returns a client of the API server.
 func (c *Cluster) Client() kubernetes.Interface {
-	return client{nodes.Intercept(c.Other, func(corev1.NodeInterface) corev1.NodeInterface { return c.API })}
+	return nodes.Intercept(c.Other, func(corev1.NodeInterface) corev1.NodeInterface { return c.API })
 }
 
 // Start starts a manager that remembers nothing.
@@ -100,9 +94,8 @@ func (c *Cluster) Start() {
 	ctx, stop := context.WithCancel(context.Background())
 	c.stop = stop
 	kube := c.Client()
-	factory := informers.NewSharedInformerFactory(kube, 0)
+	factory := nodes.NewInformers(kube)
 	informer := factory.Core().V1().Nodes()
-	utilruntime.Must(informer.Informer().SetTransform(nodes.Trim))
 	cloud := inventory.Of(c.Backend, c.Options.StaleReadWindow)
 	controller, err := routes.New(kube, informer, cloud, c.Options)
 	utilruntime.Must(err)

@@ -217,9 +217,10 @@ func TestNodeThatJoinsWithoutTheTaintIsGatedAndTheGapReported(t *testing.T) {
 		time.Sleep(time.Second)
 		for i, name := range []string{"bare", "plugin", "tainted"} {
 			node := sim.Initialized(name, sim.Range(i))
-			if name == "plugin" {
+			switch name {
+			case "plugin":
 				sim.SetCondition(node, v1.NodeNetworkUnavailable, v1.ConditionFalse, "FlannelIsUp")
-			} else if name == "tainted" {
+			case "tainted":
 				node.Spec.Taints = nodes.WithTaint(nil, t.Options.TaintKey)
 			}
 			t.Cloud.AddVM(name)
