@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"k8s.io/apiserver/pkg/server/healthz"
@@ -21,6 +23,8 @@ import (
 )
 
 const (
+	// gcPercent trades a little CPU for memory: the heap is small, and most of it is the last list's garbage.
+	gcPercent       = 70
 	connectTimeout  = time.Minute
 	maxConnectDelay = 15 * time.Second
 	// leaseHealthSlack is how long past its lease a stuck leader still passes for alive.
@@ -41,6 +45,9 @@ func run(ctx context.Context, options *config.Options) error {
 	settings, err := options.Settings()
 	if err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
 	}
 	m := &manager{options: options, settings: settings, leaseHealth: leaderelection.NewLeaderHealthzAdaptor(leaseHealthSlack)}
 	if m.stock, err = options.Manager(); err != nil {

@@ -89,6 +89,9 @@ func cloudChain(v *view, node plan.Node, d plan.Decision) []link {
 	}
 	for _, l := range d.Links {
 		name := "route " + l.Slot.Range.String()
+		if l.Route != nil {
+			l.Detail = plan.Describe(*l.Route)
+		}
 		if l.OK {
 			links = append(links, link{Name: name, State: linkOK, Detail: l.Detail})
 		} else {

@@ -27,7 +27,9 @@ const (
 type Link struct {
 	Slot Slot
 	OK   bool
-	// Detail says what the table holds, where Problem does not.
+	// Route is the working route, if the link is OK and needs one.
+	Route *providers.Route
+	// Detail says what the table holds, where Route and Problem do not.
 	Detail  string
 	Problem Problem
 }

@@ -93,7 +93,7 @@ func (a *assessment) assessSlot(slot Slot, contest Problem) {
 	link := Link{Slot: slot, OK: routed, Problem: blocker}
 	switch {
 	case routed:
-		link.Detail = Describe(*o.working)
+		link.Route = o.working
 	case blocker == Problem{}:
 		link.Problem = Pending
 		link.Detail = fmt.Sprintf("%s has no route for %s to this VM", slot.Table, slot.Range)

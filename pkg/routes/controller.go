@@ -223,7 +223,10 @@ func (c *Controller) cloudChanged(update inventory.Update) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for name := range c.waiting {
-		c.queue.Add(name)
+		// A node whose writes are under way is queued when they end.
+		if c.states[name].abandon == nil {
+			c.queue.Add(name)
+		}
 	}
 	// Another controller's lookup may be the first to show a stop.
 	down := map[providers.VMID]bool{}
@@ -233,8 +236,9 @@ func (c *Controller) cloudChanged(update inventory.Update) {
 		}
 	}
 	if swept := c.sweep.ends(update, c.cloud); swept || len(down) > 0 {
-		for name := range c.states {
-			if node, _ := c.fleet.Get(name); swept || down[node.VM] {
+		world := c.world()
+		for name, state := range c.states {
+			if node, _ := c.fleet.Get(name); down[node.VM] || swept && c.hasDrifted(world, node, state) {
 				c.queue.Add(name)
 			}
 		}

@@ -38,6 +38,22 @@ func (s *sweepState) ends(update inventory.Update, cloud *inventory.Inventory) b
 	return true
 }
 
+// hasDrifted spares the queue the nodes that are, as nearly all always are, in service and still confirmed.
+func (c *Controller) hasDrifted(world *plan.World, node plan.Node, state *nodeState) bool {
+	if c.waiting[node.Name] {
+		return state.abandon == nil
+	}
+	if !node.InService() || node.Mirrored {
+		return true
+	}
+	decision := world.ForNode(node, state.history)
+	if decision.Verdict != plan.Open || len(decision.Writes)+len(decision.Lookups) > 0 {
+		return true
+	}
+	state.history = decision.History
+	return false
+}
+
 func (c *Controller) sweepPeriodically(ctx context.Context) {
 	ticker := time.NewTicker(c.policy.Period)
 	defer ticker.Stop()
