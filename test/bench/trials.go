@@ -117,10 +117,15 @@ func trialsOf(s *settings, sc scenario, cloud mockcloud.Kind) (trials []trial) {
 	return trials
 }
 
+const shortBurst = 300
+
 func burstTrial(cloud mockcloud.Kind, nodes int, contenders []contender) trial {
 	t := trial{scenario: burst, nodes: nodes, contenders: contenders, company: alone, run: runBurst}
-	if cloud == mockcloud.AWS {
-		t.company = shared // EC2 takes five routes a second, which any machine keeps up with.
+	// EC2 takes five routes a second, which any machine keeps up with. But other
+	// trials' start-up can delay the first by more than a short burst's whole margin.
+	short := nodes <= shortBurst && slices.ContainsFunc(contenders, func(c contender) bool { return c.is(routegate) })
+	if cloud == mockcloud.AWS && !short {
+		t.company = shared
 	}
 	return t
 }
