@@ -3,9 +3,11 @@ package cloudnode
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -42,11 +44,16 @@ func Run(ctx context.Context, client kubernetes.Interface, informer coreinformer
 	client = nodes.Intercept(client, func(inner corev1.NodeInterface) corev1.NodeInterface {
 		return thriftyWrites{inner, informer.Lister(), nodes.NewSpent(), make(chan struct{}, concurrentWrites)}
 	})
-	controller, err := stock.NewCloudNodeController(informer, client, providers.NewInterface(cloud.Shared(fleet)),
+	retries := &retrier{NodeInformer: informer}
+	controller, err := stock.NewCloudNodeController(retries, client, providers.NewInterface(cloud.Shared(fleet)),
 		refreshPeriod, config.ConcurrentNodeSyncs, config.ConcurrentNodeStatusUpdates)
 	if err != nil {
 		return err
 	}
+	if retries.handler == nil {
+		return errors.New("the stock controller no longer registers its handler with AddEventHandler")
+	}
+	go wait.Until(func() { retries.requeue(cloud.Identify) }, retryPeriod, ctx.Done())
 	managermetrics.Register()
 	controller.RunWithContext(ctx, managermetrics.NewControllerManagerMetrics("cloud-controller-manager"))
 	return nil

@@ -17,7 +17,7 @@ import (
 // allocationTime is how long a new Node may lack a pod range without that being a problem.
 const allocationTime = 30 * time.Second
 
-func (s *session) checkCommand() *cobra.Command {
+func (s *invocation) checkCommand() *cobra.Command {
 	var account string
 	cmd := s.define(&cobra.Command{
 		Use: "check", Short: "Say whether the manager will work here",
@@ -60,7 +60,7 @@ func (r *checkReport) addError(check string, err error, remedy string) {
 	r.add(check, status, err.Error(), remedy)
 }
 
-func (s *session) check(ctx context.Context, account string) (*checkReport, error) {
+func (s *invocation) check(ctx context.Context, account string) (*checkReport, error) {
 	subject, err := parseAccount(account)
 	if err != nil {
 		return nil, err

@@ -24,7 +24,7 @@ var readBack = wait.Backoff{Steps: 6, Duration: 500 * time.Millisecond, Factor: 
 
 type cleanupFlags struct{ yes, inUse, nodes bool }
 
-func (s *session) cleanupCommand() *cobra.Command {
+func (s *invocation) cleanupCommand() *cobra.Command {
 	var flags cleanupFlags
 	cmd := s.define(&cobra.Command{
 		Use: "cleanup", Short: "Remove the cluster's routes, or routegate's taints and labels",
@@ -74,7 +74,7 @@ func newCleanupReport() *cleanupReport {
 	return &cleanupReport{Routes: []routeRemoval{}, Nodes: []nodeRemoval{}, LeftAlone: []routeJSON{}, Warnings: []string{}}
 }
 
-func (s *session) cleanUpRoutes(ctx context.Context, flags cleanupFlags) (*cleanupReport, error) {
+func (s *invocation) cleanUpRoutes(ctx context.Context, flags cleanupFlags) (*cleanupReport, error) {
 	v, err := s.look(ctx)
 	if err != nil {
 		return nil, err
@@ -124,7 +124,7 @@ func (v *view) userOf(route providers.Route, orphans []plan.Write) string {
 	return ""
 }
 
-func (s *session) removeRoutes(ctx context.Context, cloud providers.Cloud, removals []routeRemoval) {
+func (s *invocation) removeRoutes(ctx context.Context, cloud providers.Cloud, removals []routeRemoval) {
 	var deleted []*routeRemoval
 	var finished atomic.Int64
 	var running errgroup.Group

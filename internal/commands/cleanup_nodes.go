@@ -30,7 +30,7 @@ func (r nodeRemoval) row() []string {
 }
 
 // cleanUpNodes needs no cloud.
-func (s *session) cleanUpNodes(ctx context.Context, write bool) (*cleanupReport, error) {
+func (s *invocation) cleanUpNodes(ctx context.Context, write bool) (*cleanupReport, error) {
 	if err := s.options.Routes.Validate(); err != nil {
 		return nil, err
 	}

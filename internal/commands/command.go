@@ -39,8 +39,8 @@ type report interface {
 	exitCode() ExitCode
 }
 
-// session is one run of a command.
-type session struct {
+// invocation is one run of a command.
+type invocation struct {
 	options     *config.Options
 	kubeContext string
 	output      string
@@ -52,17 +52,17 @@ type session struct {
 
 // All returns the commands. Their parent supplies the manager's flags.
 func All(options *config.Options) []*cobra.Command {
-	s := &session{options: options}
+	s := &invocation{options: options}
 	s.connectKube = s.kubeFromFlags
 	return s.commands()
 }
 
-func (s *session) commands() []*cobra.Command {
+func (s *invocation) commands() []*cobra.Command {
 	return []*cobra.Command{s.checkCommand(), s.planCommand(), s.explainCommand(), s.cleanupCommand()}
 }
 
 // define gives a command the flags and the output that all share.
-func (s *session) define(cmd *cobra.Command, run func(ctx context.Context, args []string) (report, error)) *cobra.Command {
+func (s *invocation) define(cmd *cobra.Command, run func(ctx context.Context, args []string) (report, error)) *cobra.Command {
 	cmd.Flags().StringVarP(&s.output, "output", "o", "table", "table or json")
 	cmd.Flags().StringVar(&s.kubeContext, "context", "", "kubeconfig context to use")
 	cmd.Flags().DurationVar(&s.timeout, "timeout", 2*time.Minute, "how long to wait for the reads")
@@ -112,7 +112,7 @@ Exit codes: 0 fine, 1 changes or problems, 2 could not tell.
 }
 
 // kubeFromFlags follows kubectl's rules, where the manager follows a pod's.
-func (s *session) kubeFromFlags() (kubernetes.Interface, error) {
+func (s *invocation) kubeFromFlags() (kubernetes.Interface, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = s.options.Stock.Generic.ClientConnection.Kubeconfig
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: s.kubeContext}

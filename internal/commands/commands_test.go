@@ -39,7 +39,7 @@ func execute(t sim.Test, args ...string) (string, ExitCode) {
 		t.Fatal(err)
 	}
 	cloudUnderTest = t.Cloud
-	s := &session{options: options, connectKube: func() (kubernetes.Interface, error) { return t.Client(), nil }}
+	s := &invocation{options: options, connectKube: func() (kubernetes.Interface, error) { return t.Client(), nil }}
 	root := &cobra.Command{SilenceErrors: true, SilenceUsage: true}
 	for _, section := range options.Sections.FlagSets {
 		root.PersistentFlags().AddFlagSet(section)

@@ -12,7 +12,7 @@ import (
 	"github.com/routegate/routegate/internal/plan"
 )
 
-func (s *session) explainCommand() *cobra.Command {
+func (s *invocation) explainCommand() *cobra.Command {
 	return s.define(&cobra.Command{
 		Use: "explain [NODE]", Short: "Say why a node is waiting", Args: cobra.MaximumNArgs(1),
 		Long: "Explain follows a node from its VM to its gate, and names the first broken link and its fix.\n" +
@@ -48,7 +48,7 @@ const (
 	gateExempt = "exempt"
 )
 
-func (s *session) explain(ctx context.Context, names []string) (*explainReport, error) {
+func (s *invocation) explain(ctx context.Context, names []string) (*explainReport, error) {
 	v, err := s.lookAtCluster(ctx)
 	if err != nil {
 		return nil, err

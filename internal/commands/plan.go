@@ -12,7 +12,7 @@ import (
 	"github.com/routegate/routegate/pkg/providers"
 )
 
-func (s *session) planCommand() *cobra.Command {
+func (s *invocation) planCommand() *cobra.Command {
 	return s.define(&cobra.Command{
 		Use: "plan", Short: "Show what the manager would change",
 		Long: "Plan shows every route, gate and Node that the manager would change, and why. It writes nothing.",
@@ -61,7 +61,7 @@ const (
 	whenUnready   = "once unready"
 )
 
-func (s *session) plan(ctx context.Context) (*planReport, error) {
+func (s *invocation) plan(ctx context.Context) (*planReport, error) {
 	v, err := s.lookAtCluster(ctx)
 	if err != nil {
 		return nil, err

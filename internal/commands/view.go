@@ -35,7 +35,7 @@ type cloudError struct{ error }
 func (e cloudError) Unwrap() error { return e.error }
 
 // look reads the routes, then the Nodes, then the VMs, as the controller does before it deletes.
-func (s *session) look(ctx context.Context) (*view, error) {
+func (s *invocation) look(ctx context.Context) (*view, error) {
 	settings, err := s.options.Settings()
 	if err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func (s *session) look(ctx context.Context) (*view, error) {
 	return v, nil
 }
 
-func (v *view) readNodes(ctx context.Context, s *session) (err error) {
+func (v *view) readNodes(ctx context.Context, s *invocation) (err error) {
 	if v.kube, err = s.connectKube(); err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func (v *view) readNodes(ctx context.Context, s *session) (err error) {
 }
 
 // lookAtCluster is look, for the commands that are nothing without the Nodes and the routes.
-func (s *session) lookAtCluster(ctx context.Context) (*view, error) {
+func (s *invocation) lookAtCluster(ctx context.Context) (*view, error) {
 	v, err := s.look(ctx)
 	if err != nil {
 		return nil, err

@@ -79,3 +79,17 @@ func TestRouteFoundMisdirectedAtStartIsRepairedWithoutClosing(t *testing.T) {
 		t.WantServed("n1", "n2")
 	})
 }
+
+func TestInitializationResumesPromptlyAfterALongOutage(t *testing.T) {
+	sim.Run(t, sim.Flavour{}, func(t sim.Test) {
+		// In this mode no write of the gate's wakes the stock controller.
+		t.Options.Observe = true
+		t.Cloud.Misbehave(func(f *sim.Faults) { f.ReadErr = sim.ErrOutage })
+		t.Start()
+		t.Join("a", sim.Range(1))
+		time.Sleep(time.Hour)
+		t.Cloud.Mend()
+		time.Sleep(21 * time.Second)
+		t.WantServed("a")
+	})
+}
