@@ -27,6 +27,7 @@ var nodesResource = v1.Resource("nodes")
 type API struct {
 	corev1.NodeInterface
 	// OnWrite is told of each write by a client. After is nil for a deletion.
+	// Set it before the manager starts.
 	OnWrite func(before, after *v1.Node)
 
 	mu    sync.Mutex

@@ -76,11 +76,11 @@ func TestBadReadsCloseNothing(t *testing.T) {
 				t.Cloud.AddVM("a")
 				t.Cloud.ChangeVM("a", func(vm *providers.VM) { vm.Forwarding = true })
 				time.Sleep(time.Hour)
+				forbidClosing(t)
+				t.Cloud.OnRemove = func(route sim.Route, _ sim.State) { t.Errorf("%v was removed", route) }
 				t.Start()
 				t.API.Add(sim.NewNode("a", sim.Range(1)))
 				time.Sleep(time.Second)
-				forbidClosing(t)
-				t.Cloud.OnRemove = func(route sim.Route, _ sim.State) { t.Errorf("%v was removed", route) }
 				t.Cloud.Misbehave(fault)
 				time.Sleep(20 * time.Minute)
 				t.WantServed("a")
