@@ -58,6 +58,7 @@ func startServer(t *testing.T) (address string) {
 	}
 	address = string(listening.FindSubmatch(output)[1])
 	t.Setenv("AWS_ENDPOINT_URL", address)
+	t.Setenv("AWS_ENDPOINT_URL_STS", address)
 	return address
 }
 
