@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 	"sync"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -18,8 +20,11 @@ type stockRoutes struct {
 	cloud Cloud
 	nodes corelisters.NodeLister
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// listed leaves out the routes that are not the cluster's.
 	listed RouteList
+	// foundByName holds the VMs of routed Nodes that have no provider ID yet.
+	foundByName map[string]VMID
 }
 
 var errNoInformers = errors.New("the stock routes need the Nodes: call SetInformers first")
@@ -36,27 +41,40 @@ func (s *stockRoutes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovide
 	if err != nil {
 		return nil, err
 	}
-	names := map[VMID]types.NodeName{}
-	for _, node := range nodes {
-		if id, err := s.cloud.Identify(node.Name, node.Spec.ProviderID); err == nil {
-			names[id] = types.NodeName(node.Name)
-		}
-	}
 	s.mu.Lock()
+	defer s.mu.Unlock()
+	names := s.nodeNames(nodes)
+	list.Routes = slices.DeleteFunc(list.Routes, func(route Route) bool {
+		return route.Owner == OwnerOther || route.Owner == OwnerOfTarget && names[route.Target] == ""
+	})
 	s.listed = list
-	s.mu.Unlock()
 
 	var routes []*cloudprovider.Route
 	for _, route := range list.Routes {
-		name, isNode := names[route.Target]
-		if route.Table != list.Tables[0] || route.Owner == OwnerOther || route.Owner == OwnerOfTarget && !isNode {
+		if route.Table != list.Tables[0] {
 			continue
 		}
+		name, isNode := names[route.Target]
 		routes = append(routes, &cloudprovider.Route{
 			Name: route.Name, TargetNode: name, DestinationCIDR: route.Destination.String(), Blackhole: !isNode && !route.Working,
 		})
 	}
 	return routes, nil
+}
+
+// nodeNames names each VM's Node. The stock controller deletes a route whose
+// target has no name, and it routes Nodes before they are initialised.
+func (s *stockRoutes) nodeNames(nodes []*v1.Node) map[VMID]types.NodeName {
+	names, stillByName := map[VMID]types.NodeName{}, map[string]VMID{}
+	for _, node := range nodes {
+		if id, err := s.cloud.Identify(node.Name, node.Spec.ProviderID); err == nil {
+			names[id] = types.NodeName(node.Name)
+		} else if id, ok := s.foundByName[node.Name]; ok {
+			names[id], stillByName[node.Name] = types.NodeName(node.Name), id
+		}
+	}
+	s.foundByName = stillByName
+	return names
 }
 
 func (s *stockRoutes) lastListed() RouteList {
@@ -82,6 +100,9 @@ func (s *stockRoutes) CreateRoute(ctx context.Context, _, nameHint string, route
 	if err != nil {
 		return err
 	}
+	s.mu.Lock()
+	s.foundByName[node.Name] = vm.ID
+	s.mu.Unlock()
 	if !vm.Forwarding && s.cloud.Traits().EnablesForwarding {
 		if err := s.cloud.EnableForwarding(ctx, vm); err != nil {
 			return err
@@ -89,6 +110,7 @@ func (s *stockRoutes) CreateRoute(ctx context.Context, _, nameHint string, route
 	}
 	spec := RouteSpec{Destination: destination, Target: vm, NodeUID: nameHint, Secondary: route.DestinationCIDR != node.Spec.PodCIDR}
 	for _, spec.Table = range tables {
+		// A conflict passes, as in the vendors' managers: the next list shows where the route leads.
 		if err := s.cloud.CreateRoute(ctx, spec); err != nil && !errors.Is(err, ErrConflict) {
 			return err
 		}
@@ -98,7 +120,7 @@ func (s *stockRoutes) CreateRoute(ctx context.Context, _, nameHint string, route
 
 func (s *stockRoutes) DeleteRoute(ctx context.Context, _ string, route *cloudprovider.Route) error {
 	for _, listed := range s.lastListed().Routes {
-		if listed.Owner != OwnerOther && listed.Name == route.Name && listed.Destination.String() == route.DestinationCIDR {
+		if listed.Name == route.Name && listed.Destination.String() == route.DestinationCIDR {
 			if err := s.cloud.DeleteRoute(ctx, listed); err != nil {
 				return err
 			}

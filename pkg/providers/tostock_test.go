@@ -1,0 +1,39 @@
+package providers_test
+
+import (
+	"testing"
+
+	"k8s.io/client-go/informers"
+	cloudprovider "k8s.io/cloud-provider"
+
+	"github.com/routegate/routegate/internal/sim"
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+func TestStockRoutesNameANodeThatHasNoProviderIDYet(t *testing.T) {
+	sim.RunAll(t, func(t sim.Test) {
+		must := func(err error) {
+			t.Helper()
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		t.Join("a", sim.Range(1))
+		factory := informers.NewSharedInformerFactory(t.Client(), 0)
+		must(factory.Core().V1().Nodes().Informer().GetStore().Add(t.API.Node("a")))
+		cloud := providers.NewInterface(t.Cloud)
+		if user, ok := cloud.(cloudprovider.InformerUser); ok {
+			user.SetInformers(factory)
+		}
+		routes, _ := cloud.Routes()
+		_, err := routes.ListRoutes(t.Context(), "")
+		must(err)
+		must(routes.CreateRoute(t.Context(), "", "uid", &cloudprovider.Route{TargetNode: "a", DestinationCIDR: sim.Range(1).String()}))
+		for range 2 {
+			listed, err := routes.ListRoutes(t.Context(), "")
+			if err != nil || len(listed) != 1 || listed[0].TargetNode != "a" {
+				t.Fatalf("routes = %v, %v; want one, to Node a", listed, err)
+			}
+		}
+	})
+}
