@@ -43,7 +43,7 @@ func (w *World) Orphans() Cleanup {
 			continue
 		}
 		if w.needsTarget(route) {
-			target := w.target(route)
+			target := w.Target(route)
 			if target.Began.IsZero() {
 				cleanup.Lookups = append(cleanup.Lookups, VMKey{ID: w.targetID(route)})
 			}
@@ -89,7 +89,7 @@ func (w *World) census() census {
 			routed[claimants[at].VM] = true
 		} else if !w.Fleet.HasVM(w.targetID(route)) {
 			strays[route.Hop] = true
-			straysTagged = straysTagged || w.target(route).VM.Tagged
+			straysTagged = straysTagged || w.Target(route).VM.Tagged
 		}
 	}
 	// A route that we made for a Node proves nothing about that Node, and an

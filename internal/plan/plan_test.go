@@ -198,6 +198,12 @@ func TestOrphans(t *testing.T) {
 		id := providers.VMID(fmt.Sprint("stray", n))
 		return s.route(cidr(fmt.Sprintf("10.244.%d.0/24", 100+n)), s.vm(id).ID)
 	}
+	deadToUntagged := func(state providers.State) func(*scene) {
+		return func(s *scene) {
+			route := stray(s, 1)
+			route.Owner, route.Working, s.vm(route.Target).State = providers.OwnerOfTarget, false, state
+		}
+	}
 	for name, tc := range map[string]struct {
 		arrange func(*scene)
 		deletes int
@@ -210,6 +216,8 @@ func TestOrphans(t *testing.T) {
 		"claimed by a Node":          {func(s *scene) { s.route(podRange, "gone").Working = false }, 0, ""},
 		"to a Node's VM":             {func(s *scene) { s.route(spare, "a") }, 1, ""},
 		"to an untagged VM":          {func(s *scene) { s.routed(); stray(s, 1).Owner = providers.OwnerOfTarget }, 0, ""},
+		"untagged and stopped":       {deadToUntagged(providers.StateStopped), 0, ""},
+		"untagged and terminated":    {deadToUntagged(providers.StateTerminated), 1, ""},
 		"a stray beside a sure Node": {func(s *scene) { s.routed(); stray(s, 1) }, 1, ""},
 		"a stray and no routed Node": {func(s *scene) { stray(s, 1) }, 0, HoldUnproven},
 		"we routed that Node":        {func(s *scene) { s.routed(); stray(s, 1); s.Adopted = map[providers.VMID]bool{"a": true} }, 0, HoldUnproven},

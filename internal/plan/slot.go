@@ -114,7 +114,7 @@ func (a *assessment) assessSlot(slot Slot, contest Problem) {
 // obstacle says why a route that leads elsewhere cannot be taken away, if it cannot.
 func (a *assessment) obstacle(route providers.Route) Problem {
 	if a.needsTarget(route) {
-		target := a.target(route)
+		target := a.Target(route)
 		if !target.Began.After(a.History.Since) {
 			a.Lookups = append(a.Lookups, VMKey{ID: a.targetID(route)})
 			return Pending

@@ -49,7 +49,9 @@ func (w *World) Owns(route providers.Route) bool {
 		return route.Owner == providers.OwnerCluster
 	}
 	_, departed := w.Departed[w.targetID(route)]
-	return departed || w.Fleet.HasVM(w.targetID(route)) || w.target(route).VM.Tagged
+	target := w.Target(route)
+	gone := !route.Working && (target.Missing() || target.VM.State == providers.StateTerminated)
+	return departed || gone || w.Fleet.HasVM(w.targetID(route)) || target.VM.Tagged
 }
 
 // targetID returns the VM that the route leads to, even if it names only an address.
@@ -60,7 +62,8 @@ func (w *World) targetID(route providers.Route) providers.VMID {
 	return w.VMAt(route.Hop)
 }
 
-func (w *World) target(route providers.Route) VMRead {
+// Target returns the latest lookup of the VM that the route leads to.
+func (w *World) Target(route providers.Route) VMRead {
 	if id := w.targetID(route); id != "" {
 		return w.VM(VMKey{ID: id})
 	}
@@ -92,7 +95,7 @@ func (w *World) VMKeys() []VMKey {
 // Carries reports whether the route may be carrying a running VM's traffic.
 // Where the two reads disagree, it believes the one that says so.
 func (w *World) Carries(route providers.Route) bool {
-	target := w.target(route)
+	target := w.Target(route)
 	if !target.Found() {
 		return route.Working
 	}

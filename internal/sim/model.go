@@ -95,13 +95,10 @@ func (f Flavour) show(s State, route Route) providers.Route {
 	case route.Foreign && f.Multipath:
 	case f.Multipath:
 		shown.Owner, shown.Working = providers.OwnerCluster, shown.Working && s.VMs[route.VM].Forwarding
-	case shown.Working:
+	case s.Alive(route.VM):
 		shown.Owner = providers.OwnerOfTarget
 	default:
-		shown.Owner = providers.OwnerCluster
-		if !s.Alive(route.VM) {
-			shown.Target = ""
-		}
+		shown.Owner, shown.Target = providers.OwnerCluster, ""
 	}
 	return shown
 }

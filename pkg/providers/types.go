@@ -100,7 +100,8 @@ const (
 	OwnerOther Owner = iota
 	// OwnerCluster is a route that is the cluster's.
 	OwnerCluster
-	// OwnerOfTarget is the cluster's if its target is a Node's VM or is Tagged.
+	// OwnerOfTarget is the cluster's if its target is a Node's VM or is Tagged,
+	// or if the route is dead and its target gone.
 	OwnerOfTarget
 )
 

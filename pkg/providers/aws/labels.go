@@ -23,8 +23,9 @@ const (
 
 	maxTopologyIDs = 100
 	// labelPatience is the longest that a read waits for labels that it is the
-	// first to need. Without them it goes on, and a later read has them.
-	labelPatience = 500 * time.Millisecond
+	// first to need. A Node gets them only as it is initialised, so this covers a
+	// turn behind one other call, at EC2's one a second.
+	labelPatience = 3 * time.Second
 
 	pauseAfterFailure = time.Minute
 	pauseAfterRefusal = time.Hour

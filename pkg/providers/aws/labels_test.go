@@ -43,11 +43,13 @@ func TestLabelsAreBatchedAndFetchedOnce(t *testing.T) {
 }
 
 func TestTopologyIsAskedOnlyOfMatchingTypes(t *testing.T) {
-	f := newMock(t).open(hostedConfig + "SupportedTopologyInstanceTypePattern = ^g6e\n")
-	f.add(accelerated)
+	f := newMock(t).open(hostedConfig + "SupportedTopologyInstanceTypePattern = ^x9\n")
+	f.add(mockcloud.VM{Type: "g6.xlarge"})
 	f.wantCalls(topologyCalls, 0)
-	if vm := f.add(mockcloud.VM{Type: "g6e.xlarge", Topology: []string{"nn-9"}}); vm.Labels[networkNodeLabel+"1"] != "nn-9" {
-		t.Errorf("labels = %v", vm.Labels)
+	for _, kind := range []string{"g6e.xlarge", "x9.large"} {
+		if vm := f.add(mockcloud.VM{Type: kind, Topology: []string{"nn-9"}}); vm.Labels[networkNodeLabel+"1"] != "nn-9" {
+			t.Errorf("labels of a %s = %v", kind, vm.Labels)
+		}
 	}
 }
 

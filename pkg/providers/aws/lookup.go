@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -201,6 +202,10 @@ func (l *lookup) settle(ids []providers.VMID, instances []types.Instance, err er
 
 func (l *lookup) miss(id providers.VMID, err error) {
 	l.cloud.hints.update(id, func(h *hint) { h.missing = true })
+	// One region knows nothing of another's instances, so its "not found" proves nothing.
+	if zone, region := l.cloud.hints.get(id).zone, l.cloud.identity.region; zone != "" && !strings.HasPrefix(zone, region) {
+		err = fmt.Errorf("instance %s is in %.40s, and routegate serves %s: correct the region in the cloud config, or exempt the Node", id, zone, region)
+	}
 	l.fail(err, id)
 }
 

@@ -2,6 +2,7 @@ package aws
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"slices"
 	"testing"
@@ -223,4 +224,18 @@ func TestFindVMsKeepsUnderTheFilterLimit(t *testing.T) {
 		t.Errorf("%s = %+v", names[i], answers[names[i]])
 	}
 	f.wantCalls(mockcloud.API, 2)
+}
+
+func TestInstanceOfAnotherRegionIsNeverNotFound(t *testing.T) {
+	for zone, gone := range map[string]bool{"us-west-2a": false, "us-east-1a": true, "us-east-1-bos-1a": true} {
+		f := newFixture(t)
+		id, err := f.cloud.Identify("remote", "aws:///"+zone+"/i-0123456789abcdef0")
+		f.must(err)
+		for name, lookup := range lookups {
+			err := lookup(f.cloud, f.ctx, []providers.VMID{id})[id].Err
+			if err == nil || errors.Is(err, providers.ErrNotFound) != gone {
+				t.Errorf("%s in %s: %v; want not found = %t", name, zone, err, gone)
+			}
+		}
+	}
 }

@@ -31,8 +31,8 @@ var (
 	rolePattern  = regexp.MustCompile(`^arn:[a-z-]+:iam::(\d{12}):role/\S+$`)
 	arnPattern   = regexp.MustCompile(`^arn:(?:[^:\s]*:){4}\S+$`)
 
-	// The families for which the vendor's manager insists on topology labels.
-	defaultTopologyTypes = regexp.MustCompile(`^(?:p|trn|hpc)\d`)
+	// The families for which EC2 documents a topology. The vendor's manager asks about every instance.
+	defaultTopologyTypes = regexp.MustCompile(`^(?:p\d|trn\d|hpc\d|g\de)`)
 
 	loadBalancerKeys = ini.Ignored("SubnetID", "DisableSecurityGroupIngress", "DisableStrictZoneCheck",
 		"ElbSecurityGroup", "NLBSecurityGroupMode", "ClusterServiceLoadBalancerHealthProbeMode",
@@ -213,7 +213,7 @@ func (s *settings) setTopologyTypes(pattern ini.Value) (err error) {
 	if !pattern.IsSet() {
 		return nil
 	}
-	if s.topologyTypes, err = regexp.Compile(pattern.Text); err != nil {
+	if s.topologyTypes, err = regexp.Compile(defaultTopologyTypes.String() + "|" + pattern.Text); err != nil {
 		return pattern.Errorf("%s is not a regular expression: write one in RE2 syntax, such as ^p[0-9]", pattern)
 	}
 	return nil

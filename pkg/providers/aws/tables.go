@@ -139,11 +139,12 @@ func toRoute(table providers.TableID, destination netip.Prefix, from types.Route
 	case from.Origin == types.RouteOriginEnableVgwRoutePropagation, from.Origin == types.RouteOriginAdvertisement:
 		route.Rank = learnedRank
 	case from.Origin != types.RouteOriginCreateRoute:
-	case from.State == types.RouteStateBlackhole && aws.ToString(from.NetworkInterfaceId) != "":
+	case !route.Working && from.State != types.RouteStateBlackhole:
+	case route.Target != "":
+		route.Owner = providers.OwnerOfTarget
+	case !route.Working && aws.ToString(from.NetworkInterfaceId) != "":
 		// Nothing is left of a terminated instance to say whose it was.
 		route.Owner = providers.OwnerCluster
-	case route.Working && route.Target != "":
-		route.Owner = providers.OwnerOfTarget
 	}
 	return route
 }

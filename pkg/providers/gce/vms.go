@@ -58,14 +58,14 @@ func (c *cloud) lookUp(ctx context.Context, ids []providers.VMID, ask func(conte
 	return result
 }
 
-// tryHome looks in the cluster's project for VMs whose own cannot be read. The
+// tryHome looks in the cluster's project for VMs that their own does not show. The
 // vendor's manager ignores a provider ID's project, so a healthy cluster may
-// carry a wrong one. A miss here proves nothing, and keeps the first error.
+// carry a wrong one. A VM is not found only if both projects say so.
 func (c *cloud) tryHome(ctx context.Context, got answers, ask func(context.Context, []instanceRef) answers) {
 	var refs []instanceRef
 	askedAs := map[providers.VMID]providers.VMID{}
 	for id, answer := range got {
-		if errors.Is(answer.Err, providers.ErrDenied) || errors.Is(answer.Err, errBadPath) {
+		if errors.Is(answer.Err, providers.ErrDenied) || errors.Is(answer.Err, errBadPath) || errors.Is(answer.Err, providers.ErrNotFound) {
 			ref := splitID(id)
 			ref.project = c.project
 			refs, askedAs[ref.id()] = append(refs, ref), id
@@ -75,9 +75,12 @@ func (c *cloud) tryHome(ctx context.Context, got answers, ask func(context.Conte
 		return
 	}
 	for id, answer := range ask(ctx, refs) {
-		if answer.Err == nil {
-			answer.VM.ID = askedAs[id]
-			got[askedAs[id]] = answer
+		switch asked := askedAs[id]; {
+		case answer.Err == nil:
+			answer.VM.ID = asked
+			got[asked] = answer
+		case errors.Is(got[asked].Err, providers.ErrNotFound) && !errors.Is(answer.Err, providers.ErrNotFound):
+			got[asked] = answer
 		}
 	}
 }
@@ -155,10 +158,13 @@ func (c *cloud) FindVMs(ctx context.Context, nodeNames []string) map[string]prov
 		switch vms := c.likeliest(namesakes[vmName(nodeName)]); {
 		case len(vms) > 1:
 			result[nodeName] = providers.Answer{Err: ambiguous(nodeName, vms)}
-		case len(vms) == 1 && (err == nil || vms[0].Unroutable == ""):
-			result[nodeName] = providers.Answer{VM: vms[0]}
-		default:
+		case len(vms) == 0:
 			result[nodeName] = missing(fmt.Sprintf("%s in project %s", vmName(nodeName), c.project), err)
+		case vms[0].Unroutable != "" && (err != nil || len(c.ranges) > 0):
+			// The Node's own VM may not be listed yet, and a provider ID cannot be corrected.
+			result[nodeName] = missing(fmt.Sprintf("%s in network %s", vmName(nodeName), c.network.table()), err)
+		default:
+			result[nodeName] = providers.Answer{VM: vms[0]}
 		}
 	}
 	return result

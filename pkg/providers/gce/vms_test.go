@@ -185,6 +185,7 @@ func TestFindVMsAmongNamesakes(t *testing.T) {
 		{Name: "twin", Zone: "us-central1-a", Interfaces: elsewhere}, {Name: "twin", Zone: "us-central1-b"},
 		{Name: "abroad", Zone: "europe-west1-b"}, {Name: "abroad", Zone: "us-central1-c"},
 		{Name: "stranger", Zone: "europe-west1-b", Interfaces: elsewhere},
+		{Name: "neighbour", Zone: "us-central1-a", Interfaces: elsewhere},
 		{Name: "both", Zone: "us-central1-a"}, {Name: "both", Zone: "us-central1-b"},
 	} {
 		w.mock.AddVM(vm)
@@ -197,6 +198,7 @@ func TestFindVMsAmongNamesakes(t *testing.T) {
 		}
 	}
 	wantError(t, w.find("stranger").Err, providers.ErrNotFound)
+	wantError(t, w.find("neighbour").Err, providers.ErrNotFound, "mock-network")
 	wantError(t, w.find("both").Err, nil, "us-central1-a, us-central1-b", "--provider-id")
 
 	w.reopen("mock", w.config("project-id = mock-project", "network-name = mock-network", "local-zone = us-central1-b"))
@@ -226,4 +228,10 @@ func TestProviderIDOfAnotherProject(t *testing.T) {
 		t.Errorf("route = %+v", route)
 	}
 	wantError(t, w.get("no-such-project/us-central1-a/node-b").Err, nil, "no-such-project")
+
+	// The same goes for a project that exists and can be read, such as a Shared VPC's host.
+	w.addNode("node-c")
+	w.must(w.get("guest-project/us-central1-a/node-c").Err)
+	w.must(w.listed("guest-project/us-central1-a/node-c").Err)
+	wantError(t, w.get("guest-project/us-central1-a/node-b").Err, providers.ErrNotFound, "guest-project")
 }
