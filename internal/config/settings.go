@@ -86,7 +86,7 @@ func (o *Options) labelRules() (*labelrules.Set, error) {
 	for _, rule := range rules {
 		// The selector decides on the gate taint, which decides on the label.
 		if labelrules.Reads(o.Routes.NodeSelector, rule.Key) {
-			return nil, fmt.Errorf("rule %q: label: --node-selector depends on %s, which could make it flap; select on other labels", rule.Name, rule.Key)
+			return nil, rule.Errorf("label: --node-selector depends on %s, which could make it flap; select on other labels", rule.Key)
 		}
 	}
 	set, err := labelrules.NewSet(rules)

@@ -62,7 +62,7 @@ func parseRule(item value) (Rule, error) {
 	if err != nil {
 		return Rule{}, err
 	}
-	var rule Rule
+	rule := Rule{line: item.line}
 	label, err := fields["label"].text()
 	if err != nil {
 		return Rule{}, err

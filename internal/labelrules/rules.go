@@ -24,6 +24,13 @@ type Rule struct {
 	Key, Value  string
 	Selector    labels.Selector
 	Tolerations []v1.Toleration
+	// line is where the rule starts in its file, and 0 for the built-in rule.
+	line int
+}
+
+// Errorf returns an error that names the rule and its line.
+func (r Rule) Errorf(format string, args ...any) error {
+	return value{line: r.line, path: fmt.Sprintf("rule %q", r.Name)}.errorf(format, args...)
 }
 
 // WorkerRule gives the worker role to a control-plane node that accepts ordinary pods.
@@ -64,10 +71,10 @@ func NewSet(rules []Rule) (Set, error) {
 	for i, rule := range rules {
 		for _, earlier := range rules[:i] {
 			if earlier.Name == rule.Name {
-				return Set{}, fmt.Errorf("rule %q: name: two rules have it; rename one", rule.Name)
+				return Set{}, rule.Errorf("name: two rules have it; rename one")
 			}
 			if earlier.Key == rule.Key && earlier.Value != rule.Value {
-				return Set{}, fmt.Errorf("rule %q: label: rule %q gives %s another value; use one value, or two keys", rule.Name, earlier.Name, rule.Key)
+				return Set{}, rule.Errorf("label: rule %q gives %s another value; use one value, or two keys", earlier.Name, rule.Key)
 			}
 		}
 	}
@@ -98,8 +105,8 @@ func cycleError(rules []Rule) error {
 	for _, i := range append(path[slices.Index(path, at):], at) {
 		keys = append(keys, rules[i].Key)
 	}
-	return fmt.Errorf("rule %q: nodeSelector: it depends on the rule's own label (%s), which could make it flap; select on other labels",
-		rules[at].Name, strings.Join(keys, " depends on "))
+	return rules[at].Errorf("nodeSelector: it depends on the rule's own label (%s), which could make it flap; select on other labels",
+		strings.Join(keys, " depends on "))
 }
 
 // Change is the edit that brings one Node in line. A nil value removes its key.

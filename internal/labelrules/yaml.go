@@ -104,10 +104,14 @@ func (v value) child(node *yaml.Node, name string) value {
 }
 
 func (v value) errorf(format string, args ...any) error {
-	if v.path == "" {
-		return fmt.Errorf("line %d: %s", v.line, fmt.Sprintf(format, args...))
+	err := fmt.Errorf(format, args...)
+	if v.path != "" {
+		err = fmt.Errorf("%s: %w", v.path, err)
 	}
-	return fmt.Errorf("line %d: %s: %s", v.line, v.path, fmt.Sprintf(format, args...))
+	if v.line > 0 {
+		err = fmt.Errorf("line %d: %w", v.line, err)
+	}
+	return err
 }
 
 func (v value) absent() bool { return v.Node == nil || v.ShortTag() == "!!null" }
