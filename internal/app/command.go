@@ -32,6 +32,8 @@ import (
 const description = `routegate gives each node's pod range a cloud route, and keeps pods off the node
 until the cloud confirms it. Without a command, it runs the manager.`
 
+var errUnknownCommand = errors.New("unknown command")
+
 // Main runs the program and returns its exit code.
 func Main() int {
 	defer logs.FlushLogs()
@@ -52,7 +54,7 @@ func Main() int {
 		return 0
 	}
 	fmt.Fprintln(os.Stderr, "error:", inert.Text(err.Error()))
-	if ran != root {
+	if ran != root || errors.Is(err, errUnknownCommand) {
 		return int(commands.CouldNotTell)
 	}
 	return 1
@@ -71,7 +73,7 @@ func newCommand() (*cobra.Command, error) {
 			for _, arg := range args {
 				// Templated manifests leave empty arguments behind, and the vendors' managers allow them.
 				if arg != "" {
-					return fmt.Errorf("unknown command %q: use check, plan, explain or cleanup, or none to run the manager", arg)
+					return fmt.Errorf("%w %q: use check, plan, explain or cleanup, or none to run the manager", errUnknownCommand, arg)
 				}
 			}
 			return nil

@@ -4,18 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/routegate/routegate/internal/plan"
 	"github.com/routegate/routegate/pkg/providers"
 )
-
-// allocationTime is how long a new Node may lack a pod range without that being a problem.
-const allocationTime = 30 * time.Second
 
 func (s *invocation) checkCommand() *cobra.Command {
 	var account string
@@ -44,11 +39,15 @@ func (r *checkReport) judge(check string, culprits []string, fine, problem, reme
 		r.add(check, providers.StatusOK, fine, "")
 		return
 	}
+	r.add(check, providers.StatusFailed, problem+": "+firstFew(culprits), remedy)
+}
+
+func firstFew(names []string) string {
 	const shown = 5
-	if len(culprits) > shown {
-		culprits = append(culprits[:shown:shown], fmt.Sprintf("and %d more", len(culprits)-shown))
+	if len(names) > shown {
+		names = append(names[:shown:shown], fmt.Sprintf("and %d more", len(names)-shown))
 	}
-	r.add(check, providers.StatusFailed, problem+": "+strings.Join(culprits, ", "), remedy)
+	return strings.Join(names, ", ")
 }
 
 // addError tells a read that was refused from one that could not be made.
@@ -98,7 +97,7 @@ func (r *checkReport) checkCloud(ctx context.Context, v *view) {
 		if v.Routes.Err != nil {
 			r.addError("route-tables", v.Routes.Err, plan.Remedies[plan.CauseCloudUnreadable])
 		}
-		r.add("cloud-permissions", providers.StatusUnchecked, "this cloud's backend has no checks of its own", "")
+		r.add("permission-cloud", providers.StatusUnchecked, "this cloud's backend has no checks of its own", "")
 		return
 	}
 	survey := providers.Survey{Routes: providers.RouteList{Tables: v.Routes.Tables, Routes: v.Routes.Routes}, VMs: map[string]providers.VM{}}
@@ -106,46 +105,13 @@ func (r *checkReport) checkCloud(ctx context.Context, v *view) {
 		if read := v.VM(node.VMKey()); read.Found() {
 			survey.VMs[node.Name] = read.VM
 		}
+		for _, write := range v.decide(node).Writes {
+			if write.Action == plan.Create {
+				survey.Creates = append(survey.Creates, write.Route)
+			}
+		}
 	}
 	r.Findings = append(r.Findings, inspector.Inspect(ctx, survey)...)
-}
-
-func (r *checkReport) checkNodes(v *view) {
-	by := map[plan.Cause][]string{}
-	var notForwarding []string
-	for _, node := range v.Fleet.Nodes() {
-		d := v.decide(node)
-		if len(node.Ranges) == 0 && node.Exempt == "" && v.Now.Sub(node.Created) > allocationTime {
-			by[plan.CauseNoPodRange] = append(by[plan.CauseNoPodRange], node.Name)
-		}
-		if d.Problem.Cause != plan.CauseNoPodRange {
-			by[d.Problem.Cause] = append(by[d.Problem.Cause], node.Name)
-		}
-		if read := v.VM(node.VMKey()); read.Found() && !read.VM.Forwarding && d.Evidence == plan.Unrouted {
-			notForwarding = append(notForwarding, node.Name)
-		}
-	}
-	if err := v.unreadVM(); err != nil {
-		r.addError("node-vms", err, plan.Remedies[plan.CauseCloudUnreadable])
-	} else {
-		lost := slices.Concat(by[plan.CauseVMNotFound], by[plan.CauseNoProviderID], by[plan.CauseBadProviderID])
-		r.judge("node-vms", lost, fmt.Sprintf("the cloud shows the VM of every managed Node (%d)", v.Fleet.Managed()),
-			"the cloud shows no VM for", "Check that the kubeconfig and the cloud credentials are of one cluster; explain NODE says more.")
-	}
-	if !v.settings.RunsRoutes {
-		return
-	}
-	if v.Traits.EnablesForwarding && len(notForwarding) > 0 {
-		r.add("forwarding", providers.StatusOK, fmt.Sprintf("the manager will turn it on for %d VMs", len(notForwarding)), "")
-	} else {
-		r.judge("forwarding", notForwarding, "every VM that needs to can forward", "these Nodes' VMs cannot forward", v.Traits.ForwardingRemedy)
-	}
-	r.judge("pod-ranges", by[plan.CauseNoPodRange], "no Node is left without a pod range",
-		"nothing has given a pod range to", plan.Remedies[plan.CauseNoPodRange])
-	blocked := slices.Concat(by[plan.CauseOutsideCluster], by[plan.CauseDuplicateRange], by[plan.CauseForeignRoute], by[plan.CauseVMUnroutable])
-	if v.Routes.Good() {
-		r.judge("routable-nodes", blocked, "nothing is in the way of any Node's routes", "these Nodes cannot be routed", "Run explain NODE for the cause and its fix.")
-	}
 }
 
 func (r *checkReport) count(status providers.Status) (n int) {

@@ -5,12 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"os"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/routegate/routegate/internal/plan"
@@ -67,6 +71,7 @@ type routeRemoval struct {
 	State string `json:"state"`
 	InUse bool   `json:"inUse"`
 	routeJSON
+	Error string `json:"error,omitempty"`
 	route providers.Route
 }
 
@@ -87,7 +92,10 @@ func (s *invocation) cleanUpRoutes(ctx context.Context, flags cleanupFlags) (*cl
 	}
 	r := newCleanupReport()
 	if v.nodesErr != nil {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("Without the Nodes, every route to a running VM counts as in use (%v).", v.nodesErr))
+		if !mayBeGone(v.nodesErr) {
+			return nil, fmt.Errorf("%w; if the cluster is gone, add --kubeconfig=%s", v.nodesErr, os.DevNull)
+		}
+		r.Warnings = append(r.Warnings, fmt.Sprintf("Without the Nodes, none is exempt, and every route to a VM that exists counts as in use (%v).", v.nodesErr))
 	}
 	orphans := v.Orphans().Deletes
 	for _, route := range v.Routes.Routes {
@@ -110,6 +118,13 @@ func (s *invocation) cleanUpRoutes(ctx context.Context, flags cleanupFlags) (*cl
 	return r, nil
 }
 
+// mayBeGone tells an API server that does not answer from one that refuses us, or a mistyped flag.
+func mayBeGone(err error) bool {
+	_, unreachable := errors.AsType[*net.OpError](err)
+	return unreachable || errors.Is(err, errNoKubeconfig) || errors.Is(err, context.DeadlineExceeded) ||
+		utilnet.IsTimeout(err) || utilnet.IsProbableEOF(err) || apierrors.IsServiceUnavailable(err)
+}
+
 // userOf says who may be using the route, if anyone.
 func (v *view) userOf(route providers.Route, orphans []plan.Write) string {
 	for _, node := range v.Fleet.Claimants(route.Destination) {
@@ -120,6 +135,9 @@ func (v *view) userOf(route providers.Route, orphans []plan.Write) string {
 	orphan := v.nodesErr == nil && slices.ContainsFunc(orphans, func(w plan.Write) bool { return w.Old == route })
 	if v.Carries(route) && !orphan {
 		return "its VM is running"
+	}
+	if target := v.Target(route); v.nodesErr != nil && target.Found() && target.VM.State == providers.StateStopped {
+		return "its VM is stopped, and may have a Node"
 	}
 	return ""
 }
@@ -138,7 +156,7 @@ func (s *invocation) removeRoutes(ctx context.Context, cloud providers.Cloud, re
 		running.Go(func() error {
 			removal.State = stateDone
 			if err := cloud.DeleteRoute(ctx, removal.route); err != nil {
-				removal.State, removal.Reason = stateFailed, err.Error()
+				removal.State, removal.Error = stateFailed, err.Error()
 			}
 			s.progress.sayf("Deleted %d of %d routes", finished.Add(1), len(deleted))
 			return nil
@@ -165,7 +183,7 @@ func (s *invocation) removeRoutes(ctx context.Context, cloud providers.Cloud, re
 		return len(unconfirmed) == 0, nil
 	})
 	for _, removal := range unconfirmed {
-		removal.State, removal.Reason = stateFailed, why
+		removal.State, removal.Error = stateFailed, why
 	}
 }
 
@@ -192,6 +210,7 @@ func (r *cleanupReport) exitCode() ExitCode {
 
 func (r *cleanupReport) print(p *printer) {
 	p.table("The cluster's routes", "STATE|RANGE|TABLE|TARGET|DETAIL", rowsOf(r.Routes, func(removal routeRemoval) []string {
+		removal.Reason = cmp.Or(removal.Error, removal.Reason)
 		return append([]string{removal.State}, removal.row()...)
 	}))
 	p.table("Nodes", "STATE|NODE|REMOVES", rowsOf(r.Nodes, nodeRemoval.row))

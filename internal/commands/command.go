@@ -111,6 +111,8 @@ Exit codes: 0 fine, 1 changes or problems, 2 could not tell.
 `, cmd.Long, cmd.UseLine(), cmd.Example, cmd.LocalFlags().FlagUsagesWrapped(100))
 }
 
+var errNoKubeconfig = errors.New("no kubeconfig was found: set --kubeconfig or KUBECONFIG")
+
 // kubeFromFlags follows kubectl's rules, where the manager follows a pod's.
 func (s *invocation) kubeFromFlags() (kubernetes.Interface, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
@@ -119,7 +121,7 @@ func (s *invocation) kubeFromFlags() (kubernetes.Interface, error) {
 	overrides.ClusterInfo.Server = s.options.Stock.Master
 	kubeconfig, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no kubeconfig was found: set --kubeconfig or KUBECONFIG")
+		return nil, errNoKubeconfig
 	} else if err != nil {
 		return nil, fmt.Errorf("load the kubeconfig: %w", err)
 	}

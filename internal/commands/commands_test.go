@@ -24,7 +24,7 @@ import (
 )
 
 // Every time.Sleep in these tests is virtual: see package sim. The same commands
-// run against the real backends and control plane in test/operator.
+// run against the real backends and control plane in test/e2e.
 
 var cloudUnderTest providers.Cloud
 
@@ -38,7 +38,7 @@ func execute(t sim.Test, args ...string) (string, ExitCode) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cloudUnderTest = t.Cloud
+	cloudUnderTest = t.Backend
 	s := &invocation{options: options, connectKube: func() (kubernetes.Interface, error) { return t.Client(), nil }}
 	root := &cobra.Command{SilenceErrors: true, SilenceUsage: true}
 	for _, section := range options.Sections.FlagSets {
@@ -172,7 +172,7 @@ func TestCleanupReadsItsDeletesBack(t *testing.T) {
 	sim.Run(t, sim.Flavour{}, func(t sim.Test) {
 		t.Cloud.AddRoute(sim.Route{Destination: sim.Range(1), VM: "gone"})
 		t.Cloud.Misbehave(func(f *sim.Faults) { f.LoseWrites = true })
-		if got := decode[cleanupReport](t, Attention, "cleanup", "--yes").Routes[0]; got.State != stateFailed {
+		if got := decode[cleanupReport](t, Attention, "cleanup", "--yes").Routes[0]; got.State != stateFailed || got.Error == "" {
 			t.Errorf("a lost delete is reported as %+v", got)
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/routegate/routegate/internal/gate"
 	"github.com/routegate/routegate/internal/plan"
 )
 
@@ -95,7 +96,7 @@ func whyStillClosed(node plan.Node) (message, remedy string) {
 	switch {
 	case node.Uninitialized:
 		return "The Node has not been initialised.", "Check the log of the manager that runs the cloud-node controller."
-	case !node.Tainted && !node.Condition.ClosedByUs():
+	case !node.Tainted && !gate.AwaitsConfirmation(node.Condition):
 		return fmt.Sprintf("Another writer has set NetworkUnavailable=True, with reason %s.", node.Condition.Cause), "Look at the node's network plugin."
 	}
 	return "The gate is ready to open.", "Check that a manager is leading, and that it may patch Nodes."
@@ -107,7 +108,7 @@ func (r *explainReport) exitCode() ExitCode {
 		if e.Cause == plan.CauseCloudUnreadable {
 			return CouldNotTell
 		}
-		if e.Gate == gateClosed || e.Gate == gateOpen && !e.Confirmed {
+		if e.Gate == gateClosed || e.Gate == gateOpen && !e.Confirmed || r.detailed && e.Cause != "" {
 			code = Attention
 		}
 	}

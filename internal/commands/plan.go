@@ -3,7 +3,6 @@ package commands
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -33,8 +32,10 @@ type planReport struct {
 
 type writeJSON struct {
 	Action plan.Action `json:"action"`
-	Node   string      `json:"node,omitempty"`
+	Node   string      `json:"node"`
 	routeJSON
+	// Replaces is the target that a replace takes the route from.
+	Replaces string `json:"replaces,omitempty"`
 }
 
 type nodeChangeJSON struct {
@@ -69,11 +70,16 @@ func (s *invocation) plan(ctx context.Context) (*planReport, error) {
 	if v.Routes.Err != nil {
 		return nil, fmt.Errorf("read the routes: %w", v.Routes.Err)
 	}
+	if err := v.unreadVM(); err != nil {
+		return nil, err
+	}
 	r := &planReport{Writes: []writeJSON{}, Gates: []nodeChangeJSON{}, Nodes: []nodeChangeJSON{}, Problems: []problemJSON{}, LeftAlone: []routeJSON{}}
 	if v.settings.RunsLifecycle {
 		ctx, cancel := context.WithTimeout(ctx, s.timeout)
 		defer cancel()
-		r.planLifecycle(ctx, v)
+		if err := r.planLifecycle(ctx, v); err != nil {
+			return nil, err
+		}
 	}
 	changed := map[providers.Route]bool{}
 	add := func(node string, writes []plan.Write) {
@@ -85,8 +91,13 @@ func (s *invocation) plan(ctx context.Context) (*planReport, error) {
 	for _, node := range v.Fleet.Nodes() {
 		decision := v.decide(node)
 		add(node.Name, decision.Writes)
-		r.planGate(v, node, decision)
-		r.planLabels(v, node)
+		gates := planGate(v, node, decision)
+		r.Gates = append(r.Gates, gates...)
+		r.planLabels(v, node, gates)
+		if decision.Problem.Cause != "" && (decision.Problem != plan.Pending || node.InService()) {
+			problem := firstBreak(v, node, decision)
+			r.Problems = append(r.Problems, problemJSON{node.Name, node.InService(), problem.Cause, problem.Message})
+		}
 	}
 	cleanup := v.Orphans()
 	add("", cleanup.Deletes)
@@ -105,20 +116,23 @@ func (s *invocation) plan(ctx context.Context) (*planReport, error) {
 }
 
 func writeOf(node string, write plan.Write) writeJSON {
-	route := routeJSON{Target: string(write.Route.Target.ID), Reason: write.Reason}
+	w := writeJSON{Action: write.Action, Node: node, routeJSON: routeJSON{Target: string(write.Route.Target.ID), Reason: write.Reason}}
 	switch write.Action {
 	case plan.Delete:
-		route = routeOf(write.Old, write.Reason)
-	case plan.Create, plan.Replace:
-		route.Table, route.Destination = string(write.Route.Table), write.Route.Destination.String()
+		w.routeJSON = routeOf(write.Old, write.Reason)
+	case plan.Replace:
+		w.Replaces = plan.NextHop(write.Old)
+		fallthrough
+	case plan.Create:
+		w.Table, w.Destination = string(write.Route.Table), write.Route.Destination.String()
 	case plan.Forward:
 	}
-	return writeJSON{write.Action, node, route}
+	return w
 }
 
-func (r *planReport) planGate(v *view, node plan.Node, d plan.Decision) {
+func planGate(v *view, node plan.Node, d plan.Decision) (changes []nodeChangeJSON) {
 	change := func(action, when, reason string) {
-		r.Gates = append(r.Gates, nodeChangeJSON{action, node.Name, when, reason})
+		changes = append(changes, nodeChangeJSON{action, node.Name, when, reason})
 	}
 	problem := firstBreak(v, node, d)
 	// Nothing stands in the node's way but writes and waiting.
@@ -141,18 +155,13 @@ func (r *planReport) planGate(v *view, node plan.Node, d plan.Decision) {
 	case d.Evidence == plan.Unrouted && !onItsWay && !d.Braked:
 		change("close", whenGraceEnds, problem.Message)
 	}
-	if d.Problem.Cause != "" && (d.Problem != plan.Pending || node.InService()) {
-		r.Problems = append(r.Problems, problemJSON{node.Name, node.InService(), problem.Cause, problem.Message})
-	}
+	return changes
 }
 
 func (r *planReport) changes() int { return len(r.Writes) + len(r.Gates) + len(r.Nodes) }
 
 func (r *planReport) exitCode() ExitCode {
-	switch {
-	case slices.ContainsFunc(r.Problems, func(p problemJSON) bool { return p.Cause == plan.CauseCloudUnreadable }):
-		return CouldNotTell
-	case r.changes()+len(r.Problems) > 0:
+	if r.changes()+len(r.Problems) > 0 {
 		return Attention
 	}
 	return Fine

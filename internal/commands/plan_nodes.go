@@ -2,20 +2,24 @@ package commands
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
 	"github.com/routegate/routegate/internal/nodelifecycle"
+	"github.com/routegate/routegate/internal/nodes"
 	"github.com/routegate/routegate/internal/plan"
 	"github.com/routegate/routegate/pkg/providers"
 )
 
 // planLifecycle lists the Nodes at risk. Those that will go leave the view, so
 // that their routes are planned for as the controller will find them.
-func (r *planReport) planLifecycle(ctx context.Context, v *view) {
+func (r *planReport) planLifecycle(ctx context.Context, v *view) error {
 	watched := slices.DeleteFunc(v.Fleet.Nodes(), func(node plan.Node) bool { return node.Exempt != "" || node.VM == "" })
 	var unlisted []providers.VMID
 	witnessed := false
@@ -35,16 +39,20 @@ func (r *planReport) planLifecycle(ctx context.Context, v *view) {
 		if !ok {
 			answer = v.VM(node.VMKey()).Answer
 		}
+		if answer.Err != nil && !errors.Is(answer.Err, providers.ErrNotFound) {
+			return fmt.Errorf("read VM %s: %w", node.VM, answer.Err)
+		}
 		decision := v.settings.Lifecycle.Decide(nodelifecycle.Evidence{
 			VM: node.VM, Answer: answer, At: v.Now, Uninitialized: node.Uninitialized, Witnessed: witnessed,
 		}, nodelifecycle.Misses{})
 		r.planNode(v, node, decision)
 	}
+	return nil
 }
 
 func (r *planReport) planNode(v *view, node plan.Node, decision nodelifecycle.Decision) {
-	ready := node.Ready
-	shutDown := plan.HasTaint(v.nodes[node.Name], cloudproviderapi.TaintNodeShutdown)
+	ready, current := node.Ready, v.nodes[node.Name]
+	shutDown := plan.HasTaint(current, cloudproviderapi.TaintNodeShutdown)
 	change := func(action, when, reason string) {
 		r.Nodes = append(r.Nodes, nodeChangeJSON{action, node.Name, when, reason})
 	}
@@ -62,21 +70,53 @@ func (r *planReport) planNode(v *view, node plan.Node, decision nodelifecycle.De
 		v.Departed[node.VM] = time.Time{}
 	case shutDown && (ready || decision.Action == nodelifecycle.Untaint):
 		change("untaint", whenNow, "its VM runs again")
+		current.Spec.Taints = nodes.WithoutTaint(current.Spec.Taints, cloudproviderapi.TaintNodeShutdown)
 	case !shutDown && !ready && decision.Action == nodelifecycle.Taint:
 		change("taint", whenNow, "its VM is stopped")
+		current.Spec.Taints = nodes.WithTaint(current.Spec.Taints, cloudproviderapi.TaintNodeShutdown)
 	}
 }
 
-func (r *planReport) planLabels(v *view, node plan.Node) {
+// planLabels follows the Node through the changes to its gate, since rules go by its taints.
+func (r *planReport) planLabels(v *view, node plan.Node, gates []nodeChangeJSON) {
 	if v.settings.Labels == nil {
 		return
 	}
-	labels := v.settings.Labels.Plan(v.nodes[node.Name]).Labels
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		change := nodeChangeJSON{"unlabel", node.Name, whenNow, "no rule gives it " + key}
-		if value := labels[key]; value != nil {
+	future := v.nodes[node.Name].DeepCopy()
+	if len(gates) == 0 || gates[0].When != whenNow {
+		r.relabel(v, future, whenNow)
+	}
+	for _, gate := range gates {
+		for _, key := range []string{v.Policy.TaintKey, v1.TaintNodeNetworkUnavailable, cloudproviderapi.TaintExternalCloudProvider} {
+			future.Spec.Taints = nodes.WithoutTaint(future.Spec.Taints, key)
+		}
+		if gate.Action == "close" {
+			future.Spec.Taints = nodes.WithTaint(nodes.WithTaint(future.Spec.Taints, v.Policy.TaintKey), v1.TaintNodeNetworkUnavailable)
+		}
+		r.relabel(v, future, gate.When)
+	}
+}
+
+// relabel lists what the rules would change on the Node, and makes those changes to it.
+func (r *planReport) relabel(v *view, node *v1.Node, when string) {
+	edit := v.settings.Labels.Plan(node)
+	for _, key := range slices.Sorted(maps.Keys(edit.Labels)) {
+		change := nodeChangeJSON{"unlabel", node.Name, when, "no rule gives it " + key}
+		if value := edit.Labels[key]; value != nil {
 			change.Action, change.Reason = "label", "a rule gives it "+key+"="+*value
 		}
 		r.Nodes = append(r.Nodes, change)
 	}
+	node.Labels, node.Annotations = edited(node.Labels, edit.Labels), edited(node.Annotations, edit.Annotations)
+}
+
+func edited(values map[string]string, edits map[string]*string) map[string]string {
+	result := map[string]string{}
+	maps.Copy(result, values)
+	for key, value := range edits {
+		if delete(result, key); value != nil {
+			result[key] = *value
+		}
+	}
+	return result
 }

@@ -16,6 +16,8 @@ type Survey struct {
 	Routes RouteList
 	// VMs holds each Node's VM, where it was found, by the Node's name.
 	VMs map[string]VM
+	// Creates are the routes that the Nodes still need.
+	Creates []RouteSpec
 }
 
 // Finding is the outcome of one check.

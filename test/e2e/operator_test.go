@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -211,8 +212,7 @@ func TestCleanupAfterTheAPIServerIsGone(t *testing.T) {
 
 		proxy, err := s.Cluster.NewProxy(s.Cluster.Kubeconfig)
 		s.must(err)
-		defer proxy.Close()
-		proxy.Cut()
+		proxy.Close()
 		for _, step := range []struct {
 			flag       string
 			code, left int
@@ -223,5 +223,33 @@ func TestCleanupAfterTheAPIServerIsGone(t *testing.T) {
 			}
 		}
 		s.expectCalls(mockcloud.Writes, 2)
+	})
+}
+
+func TestCleanupDoesNotTakeARefusalForAClusterThatIsGone(t *testing.T) {
+	onBothClouds(t, func(s *scenario) {
+		s.vendorsNode("live", fixedRange(0), true)
+		forbidden, err := s.Cluster.ServiceAccountKubeconfig(s.t.Context(), "default", "default")
+		s.must(err)
+		for _, flag := range []string{"--kubeconfig=" + forbidden, "--context=typo"} {
+			result, err := s.Run(s.t.Context(), append(s.Args(s.Kubeconfig), "cleanup", "--yes", "--include-in-use", flag)...)
+			s.must(err)
+			if result.ExitCode != 2 || !strings.Contains(result.Stderr, "--kubeconfig="+os.DevNull) {
+				s.t.Errorf("%s: exit code %d: %s", flag, result.ExitCode, result.Stderr)
+			}
+		}
+		s.expectCalls(mockcloud.Writes, 0)
+		s.command(os.DevNull, 0, "cleanup", "--yes", "--include-in-use")
+		s.expectCalls(mockcloud.Writes, 1)
+	})
+}
+
+func TestMistypedCommandIsCouldNotTell(t *testing.T) {
+	onBothClouds(t, func(s *scenario) {
+		result, err := s.Run(s.t.Context(), "pln")
+		s.must(err)
+		if result.ExitCode != 2 {
+			s.t.Errorf("exit code %d: %s", result.ExitCode, result.Stderr)
+		}
 	})
 }

@@ -193,24 +193,34 @@ func (c *cloud) judgeQuota(survey providers.Survey) verdict {
 	}
 	used := map[share]int{}
 	fullest := share{table: survey.Routes.Tables[0]}
+	count := func(key share) {
+		if used[key]++; used[key] > used[fullest] {
+			fullest = key
+		}
+	}
 	for _, route := range survey.Routes.Routes {
 		key := share{route.Table, route.Destination.Addr().Is4()}
 		inUse := slices.ContainsFunc(c.ranges, func(r netip.Prefix) bool { return r.Addr().Is4() == key.ipv4 })
 		// Our dead routes make way for new ones.
 		dead := route.Owner == providers.OwnerCluster && route.Target == "" && c.inClusterRange(route.Destination)
 		if inUse && !dead && route.Rank != learnedRank {
-			if used[key]++; used[key] > used[fullest] {
-				fullest = key
-			}
+			count(key)
 		}
 	}
 	quota, which := defaultRouteQuota, "default"
 	if used[fullest] > quota {
 		quota, which = highestRouteQuota, "highest"
 	}
-	room := max(0, quota-used[fullest])
-	v := verdict{status: providers.StatusOK, detail: fmt.Sprintf("%d more nodes fit under the %s quota of %d routes; %s holds %d",
-		room, which, quota, fullest.table, used[fullest])}
+	for _, route := range survey.Creates {
+		count(share{route.Table, route.Destination.Addr().Is4()})
+	}
+	room := quota - used[fullest]
+	fit := fmt.Sprintf("%d more nodes fit", room)
+	if room < 0 {
+		fit = fmt.Sprintf("%d of the Nodes do not fit", -room)
+	}
+	v := verdict{status: providers.StatusOK, detail: fmt.Sprintf("%s under the %s quota of %d routes; with every Node routed, %s holds %d",
+		fit, which, quota, fullest.table, used[fullest])}
 	if room < quota/10 {
 		v.status = providers.StatusWarning
 		v.remedy = fmt.Sprintf("raise %s (at most %d), or remove routes", quotaName, highestRouteQuota)

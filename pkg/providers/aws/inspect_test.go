@@ -1,7 +1,9 @@
 package aws
 
 import (
+	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -128,5 +130,22 @@ func TestWithoutRoutesOnlyReadsAreChecked(t *testing.T) {
 		if finding.Status != providers.StatusOK {
 			t.Errorf("%+v", finding)
 		}
+	}
+}
+
+func TestQuotaCountsTheRoutesThatNodesStillNeed(t *testing.T) {
+	f := newFixture(t)
+	survey := providers.Survey{Routes: f.list()}
+	survey.Creates = slices.Repeat([]providers.RouteSpec{f.spec(providers.VM{}, podRange)}, 600)
+	if got := f.cloud.judgeQuota(survey); got.status != providers.StatusWarning || !strings.HasPrefix(got.detail, "101 of the Nodes do not fit") {
+		t.Errorf("verdict = %+v", got)
+	}
+}
+
+func TestNoCreateIsTriedWhereDryRunIsIgnored(t *testing.T) {
+	f := newFixture(t)
+	f.mock.Inject(mockcloud.Fault{On: mockcloud.Op(deleteRoute), Error: &mockcloud.Error{Status: http.StatusOK}})
+	if got := f.inspect(f.mock.AddVM(mockcloud.VM{}))["permission-create-route"]; got.Status != providers.StatusUnchecked {
+		t.Errorf("finding = %+v", got)
 	}
 }

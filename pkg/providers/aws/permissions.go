@@ -31,8 +31,7 @@ type probe struct {
 	without string
 }
 
-// inspectPermissions asks EC2 with DryRun. It changes nothing even on an
-// imitation of EC2 that ignores that flag.
+// inspectPermissions asks EC2 with DryRun.
 func (c *cloud) inspectPermissions(ctx context.Context, survey providers.Survey) []providers.Finding {
 	client, sdk, dry := c.client, c.client.ec2, aws.Bool(true)
 	probes := []probe{
@@ -78,19 +77,22 @@ func (c *cloud) probeRouteWrites(ctx context.Context, routes providers.RouteList
 	}
 	unused := aws.String(unusedDestination.String())
 	deleteErr := inEachTable(false, func(table *string) error {
-		return dryRun(ctx, client, deleteRoute, sdk.DeleteRoute,
-			&ec2.DeleteRouteInput{DryRun: dry, RouteTableId: table, DestinationCidrBlock: unused})
+		_, err := call(ctx, client, deleteRoute, sdk.DeleteRoute, &ec2.DeleteRouteInput{DryRun: dry, RouteTableId: table, DestinationCidrBlock: unused})
+		switch code := errorCode(err); {
+		case code == codeDryRun:
+			return nil
+		case err == nil, code == codeRouteNotFound:
+			return errNoDryRun
+		}
+		return err
 	})
-	// No create is harmless, so it is tried only where the delete showed that DryRun is heeded.
+	// No create is harmless, so it is not tried where the delete was really carried out.
 	createErr := deleteErr
-	switch code := errorCode(deleteErr); {
-	case deleteErr == nil, code == codeUnauthorized:
+	if deleteErr == nil || errorCode(deleteErr) == codeUnauthorized {
 		createErr = inEachTable(true, func(table *string) error {
 			return dryRun(ctx, client, createRoute, sdk.CreateRoute,
 				&ec2.CreateRouteInput{DryRun: dry, RouteTableId: table, DestinationCidrBlock: unused, NetworkInterfaceId: eni})
 		})
-	case code == codeRouteNotFound:
-		createErr, deleteErr = errNoDryRun, errNoDryRun
 	}
 	return []probe{
 		{"create-route", createRoute, createErr, ""},

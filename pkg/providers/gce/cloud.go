@@ -28,6 +28,8 @@ func init() { providers.Register("gce", New) }
 // cloud is one cluster's view of GCE.
 type cloud struct {
 	settings
+	// warnings are about the cloud config.
+	warnings []string
 	// projectNumber is the number of project, if the config gave that.
 	projectNumber string
 	clusterName   string
@@ -58,6 +60,7 @@ func New(ctx context.Context, config providers.Config) (providers.Cloud, error) 
 	tokens := &tokenSource{url: s.tokenURL, body: s.tokenBody, client: &http.Client{Transport: transport}, metadata: server}
 	c := &cloud{
 		settings:    s,
+		warnings:    warnings,
 		clusterName: config.ClusterName,
 		prefix:      prefixOf(config.ClusterName),
 		ranges:      slices.Clone(config.ClusterRanges),

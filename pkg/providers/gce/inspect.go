@@ -23,12 +23,16 @@ var autoModeRange = netip.MustParsePrefix("10.128.0.0/9")
 var _ providers.Inspector = (*cloud)(nil)
 
 func (c *cloud) Inspect(ctx context.Context, survey providers.Survey) []providers.Finding {
-	network, networkErr := c.getNetwork(ctx)
-	findings := []providers.Finding{c.inspectIdentity(survey), c.inspectNetwork(survey, networkErr)}
+	var findings []providers.Finding
+	for _, warning := range c.warnings {
+		findings = append(findings, providers.Finding{Check: "cloud-config", Status: providers.StatusWarning, Detail: warning, Remedy: "correct or remove that line"})
+	}
 	findings = append(findings, c.inspectPermissions(ctx, survey)...)
 	if len(c.ranges) == 0 {
 		return findings
 	}
+	network, networkErr := c.getNetwork(ctx)
+	findings = append(findings, c.inspectIdentity(survey), c.inspectNetwork(survey, networkErr))
 	if len(survey.Routes.Tables) == 0 {
 		for _, check := range []string{"range-overlap", "route-quota", "vendor-takeover"} {
 			findings = append(findings, providers.Finding{Check: check, Status: providers.StatusUnknown, Detail: "the routes could not be read"})
@@ -44,7 +48,7 @@ func (c *cloud) inspectIdentity(survey providers.Survey) providers.Finding {
 		Detail: fmt.Sprintf("the cluster's routes are named %s<UUID>", c.prefix),
 	}
 	outside := where(survey.Routes.Routes, func(r providers.Route) bool {
-		return len(c.ranges) > 0 && r.Owner == providers.OwnerCluster && !c.inClusterRange(r.Destination)
+		return r.Owner == providers.OwnerCluster && !c.inClusterRange(r.Destination)
 	})
 	// Routes to our Nodes under another name mean that the flag is not the one they were made with.
 	misnamed := where(survey.Routes.Routes, func(r providers.Route) bool {
@@ -130,8 +134,13 @@ func (c *cloud) inspectQuota(survey providers.Survey) providers.Finding {
 		f.Detail = fmt.Sprintf("%d static routes, so STATIC_ROUTES_PER_NETWORK has been raised; only the Quotas page shows how far", used)
 		return f
 	}
-	f.Detail = fmt.Sprintf("%d static routes: %d more nodes fit if STATIC_ROUTES_PER_NETWORK is the usual %d; only the Quotas page shows the limit",
-		used, (usualRouteQuota-used)/len(c.ranges), usualRouteQuota)
+	used += len(survey.Creates)
+	fit := fmt.Sprintf("%d more nodes fit", (usualRouteQuota-used)/len(c.ranges))
+	if used > usualRouteQuota {
+		fit = fmt.Sprintf("%d do not fit", used-usualRouteQuota)
+	}
+	f.Detail = fmt.Sprintf("with every Node routed, %d static routes: %s if STATIC_ROUTES_PER_NETWORK is the usual %d; only the Quotas page shows the limit",
+		used, fit, usualRouteQuota)
 	if used >= usualRouteQuota*9/10 {
 		f.Status = providers.StatusWarning
 		f.Remedy = "raise STATIC_ROUTES_PER_NETWORK and STATIC_ROUTES_PER_PEERING_GROUP in project " + c.network.project

@@ -86,7 +86,7 @@ func TestInspectAccountsForEachPermission(t *testing.T) {
 		if slices.Contains(needWrite, permission) {
 			status = providers.StatusUnchecked
 		}
-		w.wantFinding(w.inspect(), "cloud-permission", status, permission+" on project mock-project")
+		w.wantFinding(w.inspect(), checkOf(permission), status, permission+" on project mock-project")
 	}
 }
 
@@ -115,6 +115,8 @@ func TestInspect(t *testing.T) {
 		"misspelt network":  {func(w *world) { w.cloud.network.name = "typo" }, "route-tables", failed, "typo"},
 		"outage":            {func(w *world) { w.mock.Inject(mockcloud.Fault{On: "routes.list", Fail: mockcloud.Outage}) }, "route-quota", providers.StatusUnknown, ""},
 		"no credentials":    {func(w *world) { w.useCredentials("{}"); w.reopen("mock", w.mock.Config()) }, "credentials", failed, "credentials.json"},
+		"credentials":       {seed(0), "credentials", ok, "access token"},
+		"unknown key":       {func(w *world) { w.reopen("mock", w.mock.Config()+"multizones = true\n") }, "cloud-config", warning, "multizones"},
 		"no overlap":        {seed(0), "range-overlap", ok, "no subnet"},
 		"subnet in the way": {subnet, "range-overlap", failed, "10.244.0.0/17"},
 		"peer in the way":   {route(mockcloud.Route{Destination: rangeB, Gateway: "peerings/p", Origin: mockcloud.Propagated}), "range-overlap", warning, "peering p"},
@@ -150,5 +152,22 @@ func TestInspectSharedVPC(t *testing.T) {
 	w := newSharedWorld(t)
 	findings := w.inspect()
 	w.wantFinding(findings, "vendor-takeover", providers.StatusWarning, "Shared VPC")
-	w.wantFinding(findings, "cloud-permission", providers.StatusOK, "compute.routes.list on project host-project")
+	w.wantFinding(findings, "permission-global-operations-get", providers.StatusOK, "on project host-project")
+}
+
+func TestQuotaCountsTheRoutesThatNodesStillNeed(t *testing.T) {
+	w := newWorld(t)
+	survey := providers.Survey{Routes: w.routes(), Creates: make([]providers.RouteSpec, 300)}
+	w.wantFinding(w.cloud.Inspect(t.Context(), survey), "route-quota", providers.StatusWarning, "101 do not fit")
+}
+
+func TestWithoutRoutesOnlyInstancesAreChecked(t *testing.T) {
+	w := newWorld(t)
+	w.cloud.ranges = nil
+	w.mock.Allow("compute.instances.list", "compute.instances.get")
+	for _, finding := range w.inspect() {
+		if finding.Status != providers.StatusOK {
+			t.Errorf("%+v", finding)
+		}
+	}
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 
@@ -25,20 +27,26 @@ func (c *cloud) inspectPermissions(ctx context.Context, survey providers.Survey)
 		return []providers.Finding{f}
 	}
 	findings := []providers.Finding{
+		{Check: "credentials", Status: providers.StatusOK, Detail: "they give an access token"},
 		permissionFinding(instancesList, c.project, listed),
 		permissionFinding(instancesGet, c.project, errorOf(c.api.getInstance(ctx, instanceRef{c.project, c.someZone(survey), probeName}))),
+	}
+	if len(c.ranges) == 0 {
+		return findings
+	}
+	findings = append(findings,
 		permissionFinding(routesList, host, c.api.listRoutes(ctx, networkRef{host, probeName}, func(*computepb.Route) {})),
 		permissionFinding(routesGet, host, errorOf(c.api.getRoute(ctx, host, probeName))),
 		permissionFinding(operationsGet, host, errorOf(c.api.getOperation(ctx, host, probeName))),
 		permissionFinding(networksGet, host, errorOf(c.api.getNetwork(ctx, c.network))),
-	}
+	)
 	unchecked := []string{routesInsert.permission, routesDelete.permission, "compute.networks.updatePolicy"}
 	if host == c.project {
 		unchecked = append(unchecked, "compute.instances.use")
 	}
 	for _, permission := range unchecked {
 		findings = append(findings, providers.Finding{
-			Check: "cloud-permission", Status: providers.StatusUnchecked,
+			Check: checkOf(permission), Status: providers.StatusUnchecked,
 			Detail: fmt.Sprintf("%s on project %s is used only by a write", permission, host),
 		})
 	}
@@ -53,10 +61,18 @@ func (c *cloud) someZone(survey providers.Survey) string {
 	return cmp.Or(c.zone, "us-central1-a")
 }
 
+var capital = regexp.MustCompile(`[A-Z]`)
+
+// checkOf turns compute.networks.updatePolicy into permission-networks-update-policy.
+func checkOf(permission string) string {
+	words := capital.ReplaceAllString(strings.TrimPrefix(permission, "compute"), ".$0")
+	return "permission" + strings.ToLower(strings.ReplaceAll(words, ".", "-"))
+}
+
 func errorOf[Reply any](_ Reply, err error) error { return err }
 
 func permissionFinding(m method, project string, err error) providers.Finding {
-	f := providers.Finding{Check: "cloud-permission", Status: providers.StatusOK, Detail: m.permission + " on project " + project}
+	f := providers.Finding{Check: checkOf(m.permission), Status: providers.StatusOK, Detail: m.permission + " on project " + project}
 	switch {
 	case err == nil, errors.Is(err, providers.ErrNotFound):
 		return f
