@@ -14,7 +14,14 @@ import (
 // forgetAfter is how long a VM that nobody asks about is remembered.
 const forgetAfter = 15 * time.Minute
 
-var errNoAnswer = errors.New("the backend gave no answer for this VM")
+// AnswerFor takes one answer from a backend's batch. One that was left out is an error, never a VM.
+func AnswerFor[K comparable](answers map[K]providers.Answer, key K) providers.Answer {
+	answer, ok := answers[key]
+	if !ok {
+		answer.Err = errors.New("the backend gave no answer for this VM")
+	}
+	return answer
+}
 
 type vmState struct {
 	entries map[plan.VMKey]*vmEntry
@@ -119,10 +126,7 @@ func lookUp[K ~string](ctx context.Context, inv *Inventory, r *reader, wanted ma
 	failures := 0
 	inv.mu.Lock()
 	for _, k := range batch {
-		answer, ok := answers[k]
-		if !ok {
-			answer.Err = errNoAnswer
-		}
+		answer := AnswerFor(answers, k)
 		if answer.Err != nil && !errors.Is(answer.Err, providers.ErrNotFound) {
 			failure, failures = answer.Err, failures+1
 		}

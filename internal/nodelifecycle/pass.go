@@ -2,7 +2,6 @@ package nodelifecycle
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/routegate/routegate/internal/inventory"
 	"github.com/routegate/routegate/internal/metrics"
 	"github.com/routegate/routegate/internal/plan"
 	"github.com/routegate/routegate/pkg/providers"
@@ -204,10 +204,7 @@ func (c *Controller) askByID(ctx context.Context, ids []providers.VMID, evidence
 		if !w.listed.missing {
 			continue
 		}
-		var ok bool
-		if e.Answer, ok = answers[e.VM]; !ok {
-			e.Answer.Err = errors.New("the backend gave no answer for this VM")
-		}
+		e.Answer = inventory.AnswerFor(answers, e.VM)
 		evidence[w] = e
 	}
 }
