@@ -207,7 +207,7 @@ spec:
               # An uninitialised node may have no address yet, and then nor has the pod.
               host: 127.0.0.1
               port: https
-              path: /healthz
+              path: /readyz
               scheme: HTTPS
             timeoutSeconds: 5
           resources:

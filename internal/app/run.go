@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apiserver/pkg/server/healthz"
@@ -39,6 +41,8 @@ type manager struct {
 	// cloud is nil until it has been reached.
 	cloud       providers.Cloud
 	leaseHealth *leaderelection.HealthzAdaptor
+	// standing is set once the replica has entered the election.
+	standing atomic.Bool
 }
 
 func run(ctx context.Context, options *config.Options) error {
@@ -75,6 +79,7 @@ func run(ctx context.Context, options *config.Options) error {
 		err = m.connect(ctx)
 	}
 	if err == nil {
+		m.standing.Store(true)
 		err = m.elect(ctx)
 	}
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
@@ -85,16 +90,25 @@ func run(ctx context.Context, options *config.Options) error {
 
 func (m *manager) releasesNodes() bool { return !m.settings.RunsRoutes || m.settings.Routes.Observe }
 
-// serve answers /healthz and /metrics. No health check looks at the cloud: a restart would not mend it.
+// serve answers /healthz, /readyz and /metrics. Health never depends on the cloud: a restart would not mend it.
 func (m *manager) serve(stop <-chan struct{}) error {
 	if m.stock.SecureServing == nil {
 		return nil
 	}
 	health := managerhealthz.NewMutableHealthzHandler(healthz.PingHealthz, m.leaseHealth)
 	mux := managerapp.NewBaseHandler(&m.stock.ComponentConfig.Generic.Debugging, health)
+	healthz.InstallReadyzHandler(mux, healthz.NamedCheck("election", m.checkStanding))
 	handler := managerapp.BuildHandlerChain(mux, &m.stock.Authorization, &m.stock.Authentication)
 	if _, _, err := m.stock.SecureServing.Serve(handler, 0, stop); err != nil {
 		return fmt.Errorf("serve on the secure port: %w", err)
+	}
+	return nil
+}
+
+// checkStanding keeps a rolling update from replacing a working leader with a replica that cannot lead.
+func (m *manager) checkStanding(*http.Request) error {
+	if !m.standing.Load() {
+		return errors.New("waiting for the cloud")
 	}
 	return nil
 }

@@ -54,8 +54,8 @@ apiServer: ""
 replicas: 2
 
 # Whether updates and drains must leave one replica running. They could then
-# never finish if only one node can run the pod, so auto says yes only when
-# Helm sees two such nodes (never, under `helm template`) or the pod is hosted.
+# never finish while a replica has no node, so auto says yes only when Helm
+# sees a node for each (never, under `helm template`) or the pod is hosted.
 keepOneRunning: auto
 
 # These default to the vendor's (cloud-controller-manager, 10258) when routegate

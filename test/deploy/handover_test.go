@@ -120,6 +120,23 @@ func TestSIGTERMFinishesWritesAndThenReleasesTheLease(t *testing.T) {
 	})
 }
 
+func TestAWriteThatOutlastsTheShutdownKeepsTheLease(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, rig.Options{Kind: mockcloud.AWS})
+	held := s.Cloud.Inject(mockcloud.Fault{On: mockcloud.RouteCreates, Hold: true})
+	defer held.Lift()
+	manager := s.start(rig.ManagerOptions{Flags: []string{"--shutdown-timeout=100ms"}})
+	s.join(cluster.NodeSpec{Name: "a"})
+	eventually(t, "a write under way", func() bool { return held.Hits() > 0 })
+
+	manager.Signal(syscall.SIGTERM)
+	code, err := manager.Wait(t.Context())
+	check(t, err)
+	if code == 0 || s.leader() == "" || !strings.Contains(manager.Log(), "--shutdown-timeout") {
+		t.Errorf("exit code %d after %q, lease held by %q; want a failure that leaves the lease to expire", code, manager.LogTail(1), s.leader())
+	}
+}
+
 func TestALeaderThatIsCutOffStopsBeforeTheStandbyStarts(t *testing.T) {
 	t.Parallel()
 	const oldKey = "AKIAOLDLEADER"

@@ -63,6 +63,7 @@ func TestChartNamesTheBadValue(t *testing.T) {
 		"replica=3":                "replica",
 		"hosted.enabled=true":      "hosted.kubeconfigSecret",
 		"hosted.enabled=true,hosted.kubeconfigSecret=prod":        "set cloudConfig",
+		"extraArgs={--use-service-account-credentials}":           "out of extraArgs",
 		"cloudConfig=a,cloudConfigSecret=b":                       "keep one",
 		"loadBalancers=vendor,leaseName=cloud-controller-manager": "leaseName is the vendor's",
 	} {

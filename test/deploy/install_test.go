@@ -36,6 +36,7 @@ func TestChartInACluster(t *testing.T) {
 		"one new node on gce": func(s site) { testOneNewNode(s, "gce") },
 		"one replica":         testOneReplica,
 		"two nodes":           testTwoNodesKeepOneRunning,
+		"one of two is lost":  testOneOfTwoNodesIsLost,
 		"prefer workers":      testPreferWorkers,
 		"foreign platforms":   testForeignPlatforms,
 	} {
@@ -90,6 +91,18 @@ func testTwoNodesKeepOneRunning(s site) {
 	if err := s.evict(s.podsOn("b")[0]); !apierrors.IsTooManyRequests(err) {
 		s.t.Errorf("evicting the last replica: %v, want the budget to refuse", err)
 	}
+}
+
+func testOneOfTwoNodesIsLost(s site) {
+	s.join(controlPlaneNode("a"), controlPlaneNode("b"))
+	s.helm("install", "--set=image.tag=v1")
+	s.awaitPods("v1", "a", "b")
+	s.drain("a")
+	s.awaitTaint("a", corev1.TaintNodeUnschedulable, true)
+	s.helm("upgrade", "--set=image.tag=v2")
+	s.awaitPods("v2", "b")
+	s.helm("upgrade", "--set=image.tag=v3,keepOneRunning=true,gate.mode=observe")
+	s.awaitPods("v3", "b")
 }
 
 func testPreferWorkers(s site) {

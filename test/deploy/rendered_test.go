@@ -52,15 +52,15 @@ func TestRenderedDeploymentServesNodes(t *testing.T) {
 	})
 }
 
-func TestProbesPassWhileTheCloudIsDown(t *testing.T) {
+func TestProbesWhileTheCloudIsDown(t *testing.T) {
 	onEachCloud(t, func(t *testing.T, kind mockcloud.Kind) {
 		s := newStage(t, rig.Options{Kind: kind})
 		container := plainYAML(s).container()
-		probeDuring := func(outage *mockcloud.Injection, manager *rig.Manager) {
+		probeDuring := func(outage *mockcloud.Injection, manager *rig.Manager, ready bool) {
 			t.Helper()
 			eventually(t, "the manager to meet the outage", func() bool { return outage.Hits() > 2 })
-			for _, path := range []string{container.LivenessProbe.HTTPGet.Path, container.ReadinessProbe.HTTPGet.Path} {
-				if status := anonymousGet(t, manager, path); status != http.StatusOK {
+			for path, passes := range map[string]bool{container.LivenessProbe.HTTPGet.Path: true, container.ReadinessProbe.HTTPGet.Path: ready} {
+				if status := anonymousGet(t, manager, path); (status == http.StatusOK) != passes {
 					t.Errorf("%s during an outage: status %d", path, status)
 				}
 			}
@@ -68,9 +68,10 @@ func TestProbesPassWhileTheCloudIsDown(t *testing.T) {
 		}
 		outage := s.Cloud.Inject(mockcloud.Fault{Fail: mockcloud.Outage})
 		manager := runPlainYAML(s, brisk...)
-		probeDuring(outage, manager)
+		// Only on AWS does discovery need the cloud's API, without which the replica cannot lead.
+		probeDuring(outage, manager, kind == mockcloud.GCE)
 		s.serve(cluster.NodeSpec{Name: "a"})
-		probeDuring(s.Cloud.Inject(mockcloud.Fault{Fail: mockcloud.Outage}), manager)
+		probeDuring(s.Cloud.Inject(mockcloud.Fault{Fail: mockcloud.Outage}), manager, true)
 	})
 }
 

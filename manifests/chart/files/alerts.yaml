@@ -4,7 +4,11 @@ groups:
   - name: routegate
     rules:
       - alert: RoutegateDown
-        expr: max by (namespace, service) (up{job="routegate"}) == 0 or absent(up{job="routegate"})
+        # The second line remembers a release whose targets have vanished while others are still there.
+        expr: |-
+          max by (namespace, service) (up{job="routegate"}) == 0
+          or (max by (namespace, service) (present_over_time(up{job="routegate"}[1h])) unless max by (namespace, service) (up{job="routegate"}))
+          or absent_over_time(up{job="routegate"}[1h])
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -19,6 +23,13 @@ groups:
         annotations:
           summary: "No replica holds the lease, so new nodes take no pods."
           runbook: docs/monitoring.md#routegatenoleader
+      - alert: RoutegateAPIServerFailing
+        expr: sum by (namespace, service, host) (rate(rest_client_requests_total{job="routegate",code=~"401|403|5..|<error>"}[5m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Requests to the API server at {{ $labels.host }} keep failing, so new nodes may go unseen."
+          runbook: docs/monitoring.md#routegateapiserverfailing
       - alert: RoutegateCloudNotConnected
         expr: min by (namespace, service) (routegate_cloud_connected) == 0
         for: 5m

@@ -51,14 +51,16 @@ labels:
 {{- define "routegate.maxUnavailable" -}}
 {{- $keep := .Values.keepOneRunning -}}
 {{- if eq (toString $keep) "auto" -}}
-  {{- $keep = or .Values.hosted.enabled (gt (include "routegate.eligibleNodes" . | int) 1) -}}
+  {{- /* A replica that stays Pending uses up the one that may be unavailable. */ -}}
+  {{- $keep = or .Values.hosted.enabled (ge (include "routegate.eligibleNodes" . | int) (max 2 .Values.replicas)) -}}
 {{- end -}}
 {{- if $keep }}1{{ else }}100%{{ end -}}
 {{- end -}}
 
-{{/* How many of the cluster's nodes have the labels that the pod requires. */}}
+{{/* How many of the cluster's nodes could take the pod now. */}}
 {{- define "routegate.eligibleNodes" -}}
 {{- $platforms := .Files.Lines "files/platforms.txt" -}}
+{{- $tolerations := include "routegate.tolerations" . | fromYamlArray -}}
 {{- $count := 0 -}}
 {{- range (lookup "v1" "Node" "" "").items -}}
   {{- $labels := .metadata.labels | default dict -}}
@@ -68,6 +70,16 @@ labels:
   {{- end -}}
   {{- range $key, $value := $.Values.nodeSelector -}}
     {{- $fits = and $fits (hasKey $labels $key) (eq (get $labels $key) $value) -}}
+  {{- end -}}
+  {{- range $taint := .spec.taints -}}
+    {{- $passes := eq $taint.effect "PreferNoSchedule" -}}
+    {{- range $tolerations -}}
+      {{- $key := has (get . "key") (list "" $taint.key) -}}
+      {{- $effect := has (get . "effect") (list "" $taint.effect) -}}
+      {{- $value := or (eq (get . "operator") "Exists") (eq (get . "value") (get $taint "value")) -}}
+      {{- $passes = or $passes (and $key $effect $value) -}}
+    {{- end -}}
+    {{- $fits = and $fits $passes -}}
   {{- end -}}
   {{- if $fits }}{{ $count = add1 $count }}{{ end -}}
 {{- end -}}
@@ -86,6 +98,9 @@ labels:
 {{- if and .cloudConfig .cloudConfigSecret }}{{ fail "cloudConfig and cloudConfigSecret are both set: keep one" }}{{ end -}}
 {{- if and (include "routegate.besideVendor" $) (not (include "routegate.hostedLease" $)) (eq .leaseName "cloud-controller-manager") -}}
   {{- fail "leaseName is the vendor's, so only one of the two managers would run: leave it empty" -}}
+{{- end -}}
+{{- if or (has "--use-service-account-credentials" .extraArgs) (has "--use-service-account-credentials=true" .extraArgs) -}}
+  {{- fail "the chart's account may write to Nodes itself, and may not act as another: take --use-service-account-credentials out of extraArgs" -}}
 {{- end -}}
 {{- if .hosted.enabled -}}
   {{- if not .hosted.kubeconfigSecret }}{{ fail "hosted.kubeconfigSecret is not set: name the Secret that holds the served cluster's kubeconfig" }}{{ end -}}

@@ -50,12 +50,12 @@
 
 {{- define "routegate.probe" -}}
 httpGet:
-  {{- if not .Values.hosted.enabled }}
+  {{- if not .hosted }}
   # An uninitialised node may have no address yet, and then nor has the pod.
   host: 127.0.0.1
   {{- end }}
   port: https
-  path: /healthz
+  path: {{ .path }}
   scheme: HTTPS
 timeoutSeconds: 5
 {{- end -}}

@@ -11,7 +11,8 @@ spec:
     rollingUpdate:
       # An extra pod would wait for the old one's host port.
       maxSurge: 0
-      maxUnavailable: {{ include "routegate.maxUnavailable" . }}
+      {{- /* The emergency exit must not wait for a replica that cannot start. */}}
+      maxUnavailable: {{ ternary "100%" (include "routegate.maxUnavailable" .) (eq .Values.gate.mode "observe") }}
   selector:
     matchLabels:
       {{- include "routegate.selector" . | nindent 6 }}
@@ -80,10 +81,10 @@ spec:
               hostPort: {{ include "routegate.port" . }}
               {{- end }}
           livenessProbe:
-            {{- include "routegate.probe" . | nindent 12 }}
+            {{- include "routegate.probe" (dict "hosted" $hosted "path" "/healthz") | nindent 12 }}
             failureThreshold: 8
           readinessProbe:
-            {{- include "routegate.probe" . | nindent 12 }}
+            {{- include "routegate.probe" (dict "hosted" $hosted "path" "/readyz") | nindent 12 }}
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError

@@ -15,14 +15,28 @@ tests:
             exp_annotations:
               summary: "No replica answers, so new nodes take no pods."
               runbook: docs/monitoring.md#routegatedown
-  - name: the target vanishes
+  - name: one release's targets vanish
+    interval: 1m
+    input_series:
+      - {series: 'up{job="routegate",namespace="red"}', values: 1x9 stale}
+      - {series: 'up{job="routegate",namespace="blue"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: RoutegateDown, eval_time: 12m}
+      - alertname: RoutegateDown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: red}
+            exp_annotations:
+              summary: "No replica answers, so new nodes take no pods."
+              runbook: docs/monitoring.md#routegatedown
+  - name: the only target has been gone for long
     interval: 1m
     input_series:
       - {series: 'up{job="routegate"}', values: 1x9 stale}
     alert_rule_test:
       - {alertname: RoutegateDown, eval_time: 12m}
       - alertname: RoutegateDown
-        eval_time: 16m
+        eval_time: 90m
         exp_alerts:
           - exp_labels: {severity: critical, job: routegate}
             exp_annotations:
@@ -43,6 +57,21 @@ tests:
             exp_annotations:
               summary: "No replica holds the lease, so new nodes take no pods."
               runbook: docs/monitoring.md#routegatenoleader
+  - name: the served cluster's token expires
+    interval: 1m
+    input_series:
+      - {series: 'rest_client_requests_total{job="routegate",host="served",code="401"}', values: 0x9 2+2x30}
+      - {series: 'rest_client_requests_total{job="routegate",host="served",code="409"}', values: 0+2x40}
+      - {series: 'rest_client_requests_total{job="routegate",host="hosting",code="200"}', values: 0+60x40}
+    alert_rule_test:
+      - {alertname: RoutegateAPIServerFailing, eval_time: 15m}
+      - alertname: RoutegateAPIServerFailing
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, host: served}
+            exp_annotations:
+              summary: "Requests to the API server at served keep failing, so new nodes may go unseen."
+              runbook: docs/monitoring.md#routegateapiserverfailing
   - name: one replica never connects
     interval: 1m
     input_series:
