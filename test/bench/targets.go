@@ -120,7 +120,7 @@ func restartRows(s *sheet, sizes []int) {
 
 func repairRows(s *sheet, routes int) {
 	s.add(row{
-		label: fmt.Sprintf("Route deleted by hand: slowest repair of %d", routes), unit: " s",
+		label: fmt.Sprintf("Route deleted by hand: slowest repair of %d", routes), unit: " s", ratios: true,
 		checks: []check{within((period + writeTime[s.cloud]).Seconds())},
 	}, routes, func(f figures) float64 { return slices.Max(f.Seconds) })
 }

@@ -29,11 +29,11 @@ var scenarios = []scenario{join, burst, memory, idle, repair, restart, scale, sw
 type company int
 
 const (
-	// alone is for trials that the CPU bounds.
+	// alone is for bursts, whose time and CPU time other trials' start-up would sway.
 	alone company = iota
 	// quiet trials count milliseconds and use almost no CPU. They run beside each other only.
 	quiet
-	// shared trials wait on a period or a token bucket, or count calls.
+	// shared trials wait on a period, or count calls.
 	shared
 )
 
@@ -89,13 +89,13 @@ func trialsOf(s *settings, sc scenario, cloud mockcloud.Kind) (trials []trial) {
 			for _, c := range s.contenders {
 				judged := c.is(routegate) || cloud == mockcloud.GCE && (c.is(shipped) || c.is(tuned))
 				if judged || s.allPeers || nodes == slices.Min(s.burstNodes) {
-					trials = append(trials, burstTrial(cloud, nodes, []contender{c}))
+					trials = append(trials, burstTrial(nodes, []contender{c}))
 				}
 			}
 		}
 	case scale:
 		for _, nodes := range s.scaleNodes {
-			trials = append(trials, burstTrial(cloud, nodes, ours))
+			trials = append(trials, burstTrial(nodes, ours))
 		}
 	case memory:
 		if cloud == mockcloud.GCE {
@@ -117,15 +117,6 @@ func trialsOf(s *settings, sc scenario, cloud mockcloud.Kind) (trials []trial) {
 	return trials
 }
 
-const shortBurst = 300
-
-func burstTrial(cloud mockcloud.Kind, nodes int, contenders []contender) trial {
-	t := trial{scenario: burst, nodes: nodes, contenders: contenders, company: alone, run: runBurst}
-	// EC2 takes five routes a second, which any machine keeps up with. But other
-	// trials' start-up can delay the first by more than a short burst's whole margin.
-	short := nodes <= shortBurst && slices.ContainsFunc(contenders, func(c contender) bool { return c.is(routegate) })
-	if cloud == mockcloud.AWS && !short {
-		t.company = shared
-	}
-	return t
+func burstTrial(nodes int, contenders []contender) trial {
+	return trial{scenario: burst, nodes: nodes, contenders: contenders, company: alone, run: runBurst}
 }
