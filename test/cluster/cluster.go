@@ -9,12 +9,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"sync"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"github.com/routegate/routegate/test/internal/undo"
 )
 
 // DefaultClusterCIDR is where pod ranges come from unless Options names others.
@@ -59,8 +59,7 @@ type Cluster struct {
 	processes []*process
 	fleet     *fleet
 
-	mu       sync.Mutex
-	cleanups []func()
+	cleanups undo.Stack
 }
 
 // Start returns once the scheduler binds pods and the controller manager sees
@@ -76,7 +75,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	}
 	options.ClusterCIDR = cmp.Or(options.ClusterCIDR, DefaultClusterCIDR)
 	c := &Cluster{Dir: dir, options: options, programs: programs}
-	c.onStop(func() { _ = os.RemoveAll(dir) })
+	c.cleanups.Push(func() { _ = os.RemoveAll(dir) })
 
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
@@ -105,29 +104,15 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 		return err
 	}
 	c.fleet = startFleet(c.Client, c.options.NodeMonitorGrace)
-	c.onStop(c.fleet.stop)
+	c.cleanups.Push(c.fleet.stop)
 	return nil
 }
 
 // Stop ends the kubelets, the proxies and the programs, and removes Dir.
-func (c *Cluster) Stop() {
-	c.mu.Lock()
-	cleanups := c.cleanups
-	c.cleanups = nil
-	c.mu.Unlock()
-	for _, cleanup := range slices.Backward(cleanups) {
-		cleanup()
-	}
-}
+func (c *Cluster) Stop() { c.cleanups.Run() }
 
 // ClusterCIDR is the value for a cloud-controller-manager's --cluster-cidr.
 func (c *Cluster) ClusterCIDR() string { return c.options.ClusterCIDR }
-
-func (c *Cluster) onStop(cleanup func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.cleanups = append(c.cleanups, cleanup)
-}
 
 func (c *Cluster) run(program string, args ...string) error {
 	// Trading memory for less collection takes a good part off the start-up.
@@ -137,7 +122,7 @@ func (c *Cluster) run(program string, args ...string) error {
 		return err
 	}
 	c.processes = append(c.processes, p)
-	c.onStop(p.kill)
+	c.cleanups.Push(p.kill)
 	return nil
 }
 

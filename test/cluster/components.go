@@ -26,7 +26,7 @@ var controllers = []string{
 func (c *Cluster) reservePort() (int, error) {
 	port, release, err := ReservePort()
 	if err == nil {
-		c.onStop(release)
+		c.cleanups.Push(release)
 	}
 	return port, err
 }

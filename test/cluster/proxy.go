@@ -73,7 +73,7 @@ func (c *Cluster) NewProxy(kubeconfig string) (*Proxy, error) {
 	p.server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	p.server.Config.ErrorLog = quiet
 	p.server.StartTLS()
-	c.onStop(p.Close)
+	c.cleanups.Push(p.Close)
 	p.Kubeconfig, err = c.writeKubeconfig(p.server.URL, config.BearerToken)
 	return p, err
 }

@@ -67,7 +67,7 @@ func (r *Rig) StartManager(ctx context.Context, options ManagerOptions) (*Manage
 	if err != nil {
 		return nil, err
 	}
-	r.onClose(release)
+	r.cleanups.Push(release)
 	args := options.Args
 	if args == nil {
 		kubeconfig := cmp.Or(options.Kubeconfig, r.Kubeconfig)
@@ -90,7 +90,7 @@ func (r *Rig) StartManager(ctx context.Context, options ManagerOptions) (*Manage
 		<-done
 		close(m.exited)
 	}()
-	r.onClose(m.Kill)
+	r.cleanups.Push(m.Kill)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.managers = append(r.managers, m)

@@ -12,7 +12,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 
@@ -21,6 +20,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/routegate/routegate/test/cluster"
+	"github.com/routegate/routegate/test/internal/undo"
 	"github.com/routegate/routegate/test/mockcloud"
 )
 
@@ -61,9 +61,10 @@ type Rig struct {
 	// Kubeconfig acts as the chart's service account, with the chart's RBAC.
 	Kubeconfig string
 
+	cleanups undo.Stack
+
 	mu       sync.Mutex
 	managers []*Manager
-	cleanups []func()
 }
 
 // Start puts a rig together. It starts no manager. The context bounds the start alone.
@@ -80,12 +81,12 @@ func (r *Rig) start(ctx context.Context, options Options) (err error) {
 	if r.Dir, err = os.MkdirTemp("", "routegate-rig-"); err != nil {
 		return err
 	}
-	r.onClose(func() { _ = os.RemoveAll(r.Dir) })
+	r.cleanups.Push(func() { _ = os.RemoveAll(r.Dir) })
 	if r.Cloud == nil {
 		if r.Cloud, err = mockcloud.Start(options.Kind); err != nil {
 			return err
 		}
-		r.onClose(r.Cloud.Close)
+		r.cleanups.Push(r.Cloud.Close)
 	}
 	if r.Cloud.Kind() == mockcloud.AWS {
 		r.Cloud.UpdateTable(r.Cloud.Layout().Table, func(table *mockcloud.Table) {
@@ -99,7 +100,7 @@ func (r *Rig) start(ctx context.Context, options Options) (err error) {
 		if r.Cluster, err = cluster.Start(ctx, options.ControlPlane); err != nil {
 			return err
 		}
-		r.onClose(r.Cluster.Stop)
+		r.cleanups.Push(r.Cluster.Stop)
 	}
 	r.Client = r.Cluster.Client
 	if err := r.installRBAC(ctx); err != nil {
@@ -108,7 +109,7 @@ func (r *Rig) start(ctx context.Context, options Options) (err error) {
 	if r.Watcher, err = startWatcher(ctx, r.Client, r.Cloud, cmp.Or(options.TaintKey, GateTaint)); err != nil {
 		return err
 	}
-	r.onClose(r.Watcher.stop)
+	r.cleanups.Push(r.Watcher.stop)
 	return nil
 }
 
@@ -162,18 +163,4 @@ func (r *Rig) WriteFile(name, content string) (string, error) {
 }
 
 // Close kills the managers, and stops whatever else Start started.
-func (r *Rig) Close() {
-	r.mu.Lock()
-	cleanups := r.cleanups
-	r.cleanups = nil
-	r.mu.Unlock()
-	for _, cleanup := range slices.Backward(cleanups) {
-		cleanup()
-	}
-}
-
-func (r *Rig) onClose(cleanup func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.cleanups = append(r.cleanups, cleanup)
-}
+func (r *Rig) Close() { r.cleanups.Run() }
