@@ -61,12 +61,16 @@ func (c *cloud) FindVMs(ctx context.Context, nodeNames []string) map[string]prov
 func (c *cloud) chooseByName(name string, instances []types.Instance) providers.Answer {
 	var matches []providers.Answer
 	var untagged []string
+	place := c.identity.region
 	for _, instance := range instances {
 		switch answer := c.answer(instance); {
 		case answer.Err != nil:
 			return answer
 		case answer.VM.State == providers.StateTerminated:
-		case answer.VM.Tagged || c.identity.clusterID == "" && answer.VM.Unroutable == "":
+		case answer.VM.Unroutable != "" && (len(c.ranges) > 0 || !answer.VM.Tagged):
+			// The Node's own instance may not be listed yet, and a provider ID cannot be corrected.
+			place = c.vpc()
+		case answer.VM.Tagged || c.identity.clusterID == "":
 			matches = append(matches, answer)
 		default:
 			untagged = append(untagged, string(answer.VM.ID))
@@ -81,12 +85,12 @@ func (c *cloud) chooseByName(name string, instances []types.Instance) providers.
 			ids = append(ids, string(match.VM.ID))
 		}
 		return providers.Answer{Err: fmt.Errorf("instances %s share the private DNS name %.253q: give the kubelet --provider-id", listed(ids), name)}
-	case len(untagged) > 0 && c.identity.clusterID != "":
+	case len(untagged) > 0:
 		return providers.Answer{Err: notFound("%s has the private DNS name %.253q, but not the tag %q: add the tag, or give the kubelet --provider-id",
 			listed(untagged), name, clusterTagPrefix+c.identity.clusterID)}
 	}
 	return providers.Answer{Err: notFound("no instance in %s has the private DNS name %.253q: name the Node so, or give the kubelet --provider-id",
-		c.identity.region, name)}
+		place, name)}
 }
 
 // listed names the first few items, in an order that does not depend on the cloud's.

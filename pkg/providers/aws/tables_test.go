@@ -67,6 +67,12 @@ func TestNamesakeInAnotherVPC(t *testing.T) {
 	if insider := f.add(mockcloud.VM{}); outsider.Unroutable == "" || insider.Unroutable != "" {
 		t.Errorf("Unroutable = %q outside the VPC and %q inside", outsider.Unroutable, insider.Unroutable)
 	}
+	f.mock.AddVM(mockcloud.VM{Name: "twin", Interfaces: []mockcloud.Interface{{Network: "vpc-other", Subnet: subnet}}})
+	wantError(t, f.cloud.FindVMs(f.ctx, []string{"twin"})["twin"].Err, providers.ErrNotFound, f.layout.Network)
+	twin := f.add(mockcloud.VM{Name: "twin"})
+	if answer := f.cloud.FindVMs(f.ctx, []string{"twin"})["twin"]; answer.VM.ID != twin.ID {
+		t.Errorf("twin = %+v, want the instance in the cluster's VPC", answer)
+	}
 	wantError(t, f.open(hostedConfig+"VPC = vpc-0").listErr(), nil, "cloud.conf:4: VPC:", "only in")
 }
 

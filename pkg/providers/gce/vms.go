@@ -75,11 +75,16 @@ func (c *cloud) tryHome(ctx context.Context, got answers, ask func(context.Conte
 		return
 	}
 	for id, answer := range ask(ctx, refs) {
-		switch asked := askedAs[id]; {
+		asked := askedAs[id]
+		switch missed := errors.Is(got[asked].Err, providers.ErrNotFound); {
+		case answer.Err == nil && missed:
+			// It may be the Node's VM or a mere namesake, so it is neither routed to nor gone.
+			got[asked] = providers.Answer{Err: fmt.Errorf("VM %s is not shown, but %s is: if that is the Node's VM, "+
+				"register the Node again with that provider ID; if not, delete the Node once its VM is gone", asked, id)}
 		case answer.Err == nil:
 			answer.VM.ID = asked
 			got[asked] = answer
-		case errors.Is(got[asked].Err, providers.ErrNotFound) && !errors.Is(answer.Err, providers.ErrNotFound):
+		case missed && !errors.Is(answer.Err, providers.ErrNotFound):
 			got[asked] = answer
 		}
 	}

@@ -229,9 +229,9 @@ func TestProviderIDOfAnotherProject(t *testing.T) {
 	}
 	wantError(t, w.get("no-such-project/us-central1-a/node-b").Err, nil, "no-such-project")
 
-	// The same goes for a project that exists and can be read, such as a Shared VPC's host.
-	w.addNode("node-c")
-	w.must(w.get("guest-project/us-central1-a/node-c").Err)
-	w.must(w.listed("guest-project/us-central1-a/node-c").Err)
+	// Where the project can be read, as a Shared VPC's host can, the VM at home may be a mere namesake.
+	namesake := string(w.addNode("node-c").ID)
+	wantError(t, w.get("guest-project/us-central1-a/node-c").Err, nil, namesake)
+	wantError(t, w.listed("guest-project/us-central1-a/node-c").Err, nil, namesake)
 	wantError(t, w.get("guest-project/us-central1-a/node-b").Err, providers.ErrNotFound, "guest-project")
 }
