@@ -242,6 +242,21 @@ func TestOrphans(t *testing.T) {
 	}
 }
 
+func TestOneMissDoesNotMakeADeadRouteOurs(t *testing.T) {
+	for unseenFor, ours := range map[time.Duration]bool{10 * time.Second: false, 2 * time.Minute: true} {
+		s := newScene()
+		route := s.route(podRange, "vpn")
+		route.Owner, route.Working = providers.OwnerOfTarget, false
+		world := s.world()
+		world.VM = func(VMKey) VMRead {
+			return VMRead{Began: readAt, LastSeen: readAt.Add(-unseenFor), Answer: providers.Answer{Err: providers.ErrNotFound}}
+		}
+		if world.Owns(*route) != ours {
+			t.Errorf("with its VM unseen for %s, ours = %t", unseenFor, !ours)
+		}
+	}
+}
+
 func TestBrakes(t *testing.T) {
 	policy := newScene().Policy
 	for _, tc := range []struct {

@@ -50,7 +50,9 @@ func (w *World) Owns(route providers.Route) bool {
 	}
 	_, departed := w.Departed[w.targetID(route)]
 	target := w.Target(route)
-	gone := !route.Working && (target.Missing() || target.VM.State == providers.StateTerminated)
+	// A list may leave out a VM by mistake.
+	lost := target.Missing() && target.Began.Sub(target.LastSeen) > w.Policy.StaleReadWindow
+	gone := !route.Working && (lost || target.VM.State == providers.StateTerminated)
 	return departed || gone || w.Fleet.HasVM(w.targetID(route)) || target.VM.Tagged
 }
 

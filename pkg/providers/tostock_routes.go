@@ -21,7 +21,7 @@ type stockRoutes struct {
 	nodes corelisters.NodeLister
 
 	mu sync.Mutex
-	// listed leaves out the routes that are not the cluster's.
+	// listed leaves out others' routes. A blackhole to a VM stays in, as it does with the vendors.
 	listed RouteList
 	// foundByName holds the VMs of routed Nodes that have no provider ID yet.
 	foundByName map[string]VMID
@@ -45,7 +45,7 @@ func (s *stockRoutes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovide
 	defer s.mu.Unlock()
 	names := s.nodeNames(nodes)
 	list.Routes = slices.DeleteFunc(list.Routes, func(route Route) bool {
-		return route.Owner == OwnerOther || route.Owner == OwnerOfTarget && names[route.Target] == ""
+		return route.Owner == OwnerOther || route.Owner == OwnerOfTarget && route.Working && names[route.Target] == ""
 	})
 	s.listed = list
 
@@ -110,7 +110,7 @@ func (s *stockRoutes) CreateRoute(ctx context.Context, _, nameHint string, route
 	}
 	spec := RouteSpec{Destination: destination, Target: vm, NodeUID: nameHint, Secondary: route.DestinationCIDR != node.Spec.PodCIDR}
 	for _, spec.Table = range tables {
-		// A conflict passes, as in the vendors' managers: the next list shows where the route leads.
+		// A conflict passes, since the route may be this very one in a table that the controller does not see.
 		if err := s.cloud.CreateRoute(ctx, spec); err != nil && !errors.Is(err, ErrConflict) {
 			return err
 		}
