@@ -46,6 +46,14 @@ func TestCheckFailsWhileWritesDo(t *testing.T) {
 	}
 }
 
+func TestCheckWarnsOfANodeInServiceWithoutARoute(t *testing.T) {
+	sim.Run(t, sim.Flavour{}, func(t sim.Test) {
+		t.SeedMany(1)
+		t.Cloud.RemoveRoutes(sim.Range(1))
+		wantFinding(t, "routable-nodes", providers.StatusWarning)
+	})
+}
+
 func TestCheckVouchesForNothingUnread(t *testing.T) {
 	sim.Run(t, sim.Flavour{}, func(t sim.Test) {
 		t.SeedMany(1)
@@ -125,8 +133,22 @@ func TestPlanCannotTellAfterOneFailedLookup(t *testing.T) {
 			t.Cloud.Misbehave(func(f *sim.Faults) { f.Unlisted = "n2" })
 			failing.Cloud = t.Cloud
 			t.Backend = failing
-			if out, code := execute(t, "plan"); code != CouldNotTell {
-				t.Errorf("exit code %d: %s", code, out)
+			if got := decode[planReport](t, CouldNotTell, "plan"); got.Incomplete == "" || got.InPlace == 0 {
+				t.Errorf("the plan is %+v, want the rest of it, marked incomplete", got)
+			}
+		})
+	}
+}
+
+func TestCleanupNeedsOnlyTheVMsThatBearOnRoutes(t *testing.T) {
+	for unread, want := range map[providers.VMID]ExitCode{"remote": Fine, "n1": CouldNotTell} {
+		sim.RunAll(t, func(t sim.Test) {
+			t.SeedMany(1)
+			t.Seed("remote", sim.Range(9))
+			t.Cloud.RemoveRoutes(sim.Range(9))
+			t.Backend = failingLookup{Cloud: t.Cloud, listed: unread}
+			if out, code := execute(t, "cleanup", "--yes", "--include-in-use"); code != want {
+				t.Errorf("with %s unread: exit code %d: %s", unread, code, out)
 			}
 		})
 	}

@@ -106,8 +106,12 @@ func (r *checkReport) checkCloud(ctx context.Context, v *view) {
 			survey.VMs[node.Name] = read.VM
 		}
 		for _, write := range v.decide(node).Writes {
-			if write.Action == plan.Create {
+			switch write.Action {
+			case plan.Create:
 				survey.Creates = append(survey.Creates, write.Route)
+			case plan.Replace:
+				survey.Reused = append(survey.Reused, write.Old)
+			case plan.Delete, plan.Forward:
 			}
 		}
 	}

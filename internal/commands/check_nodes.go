@@ -19,7 +19,7 @@ var blockingCauses = []plan.Cause{
 }
 
 func (r *checkReport) checkNodes(v *view) {
-	var lost, notForwarding, rangeless, blocked []string
+	var lost, notForwarding, rangeless, blocked, unrouted []string
 	for _, node := range v.Fleet.Nodes() {
 		d := v.decide(node)
 		note := func(names *[]string, applies bool) {
@@ -32,9 +32,10 @@ func (r *checkReport) checkNodes(v *view) {
 		note(&notForwarding, read.Found() && !read.VM.Forwarding && d.Evidence == plan.Unrouted)
 		note(&rangeless, len(node.Ranges) == 0 && node.Exempt == "" && v.Now.Sub(node.Created) > allocationTime)
 		note(&blocked, slices.Contains(blockingCauses, d.Problem.Cause))
+		note(&unrouted, node.InService() && d.Evidence == plan.Unrouted)
 	}
 	r.checkManaged(v)
-	unread := v.unreadVM()
+	unread := unreadVM(v.lookups()...)
 	if unread != nil {
 		r.addError("node-vms", unread, plan.Remedies[plan.CauseCloudUnreadable])
 	} else {
@@ -45,18 +46,24 @@ func (r *checkReport) checkNodes(v *view) {
 		return
 	}
 	r.judge("pod-ranges", rangeless, "no Node is left without a pod range", "nothing has given a pod range to", plan.Remedies[plan.CauseNoPodRange])
-	if unread != nil || !v.Routes.Good() {
-		for _, check := range []string{"forwarding", "routable-nodes"} {
-			r.add(check, providers.StatusUnknown, "the routes or the VMs could not be read", "")
+	judge := func(check string, culprits []string, fine, problem, remedy string) {
+		if len(culprits) == 0 && (unread != nil || !v.Routes.Good()) {
+			r.add(check, providers.StatusUnknown, "the routes, or some VM, could not be read", "")
+		} else {
+			r.judge(check, culprits, fine, problem, remedy)
 		}
-		return
 	}
 	if v.Traits.EnablesForwarding && len(notForwarding) > 0 {
 		r.add("forwarding", providers.StatusOK, fmt.Sprintf("the manager will turn it on for %d VMs", len(notForwarding)), "")
 	} else {
-		r.judge("forwarding", notForwarding, "every VM that needs to can forward", "these Nodes' VMs cannot forward", v.Traits.ForwardingRemedy)
+		judge("forwarding", notForwarding, "every VM that needs to can forward", "these Nodes' VMs cannot forward", v.Traits.ForwardingRemedy)
 	}
-	r.judge("routable-nodes", blocked, "nothing is in the way of any Node's routes", "these Nodes cannot be routed", "Run explain NODE for the cause and its fix.")
+	if len(blocked) == 0 && len(unrouted) > 0 {
+		r.add("routable-nodes", providers.StatusWarning, "these Nodes take pods, and have no working route: "+firstFew(unrouted),
+			"A running manager repairs them. If one is running, the Nodes' events say why its writes fail.")
+	} else {
+		judge("routable-nodes", blocked, "nothing is in the way of any Node's routes", "these Nodes cannot be routed", "Run explain NODE for the cause and its fix.")
+	}
 }
 
 // checkManaged looks for exemptions that nobody chose.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strconv"
 	"time"
 
@@ -117,6 +118,10 @@ var errNoKubeconfig = errors.New("no kubeconfig was found: set --kubeconfig or K
 func (s *invocation) kubeFromFlags() (kubernetes.Interface, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = s.options.Stock.Generic.ClientConnection.Kubeconfig
+	if rules.ExplicitPath == os.DevNull {
+		// In a pod, an empty kubeconfig would mean that pod's cluster.
+		return nil, errNoKubeconfig
+	}
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: s.kubeContext}
 	overrides.ClusterInfo.Server = s.options.Stock.Master
 	kubeconfig, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()

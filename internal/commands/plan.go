@@ -28,6 +28,8 @@ type planReport struct {
 	LeftAlone []routeJSON      `json:"leftAlone"`
 	// InPlace counts the cluster's routes that need no change.
 	InPlace int `json:"inPlace"`
+	// Incomplete is the error of a VM's lookup, if one failed.
+	Incomplete string `json:"incomplete,omitempty"`
 }
 
 type writeJSON struct {
@@ -70,16 +72,12 @@ func (s *invocation) plan(ctx context.Context) (*planReport, error) {
 	if v.Routes.Err != nil {
 		return nil, fmt.Errorf("read the routes: %w", v.Routes.Err)
 	}
-	if err := v.unreadVM(); err != nil {
-		return nil, err
-	}
 	r := &planReport{Writes: []writeJSON{}, Gates: []nodeChangeJSON{}, Nodes: []nodeChangeJSON{}, Problems: []problemJSON{}, LeftAlone: []routeJSON{}}
+	r.noteUnread(v.lookups()...)
 	if v.settings.RunsLifecycle {
 		ctx, cancel := context.WithTimeout(ctx, s.timeout)
 		defer cancel()
-		if err := r.planLifecycle(ctx, v); err != nil {
-			return nil, err
-		}
+		r.planLifecycle(ctx, v)
 	}
 	changed := map[providers.Route]bool{}
 	add := func(node string, writes []plan.Write) {
@@ -113,6 +111,12 @@ func (s *invocation) plan(ctx context.Context) (*planReport, error) {
 		}
 	}
 	return r, nil
+}
+
+func (r *planReport) noteUnread(reads ...plan.VMRead) {
+	if err := unreadVM(reads...); err != nil {
+		r.Incomplete = err.Error()
+	}
 }
 
 func writeOf(node string, write plan.Write) writeJSON {
@@ -161,7 +165,10 @@ func planGate(v *view, node plan.Node, d plan.Decision) (changes []nodeChangeJSO
 func (r *planReport) changes() int { return len(r.Writes) + len(r.Gates) + len(r.Nodes) }
 
 func (r *planReport) exitCode() ExitCode {
-	if r.changes()+len(r.Problems) > 0 {
+	switch {
+	case r.Incomplete != "":
+		return CouldNotTell
+	case r.changes()+len(r.Problems) > 0:
 		return Attention
 	}
 	return Fine
@@ -187,4 +194,7 @@ func (r *planReport) print(p *printer) {
 	p.table("Stuck", "NODE|CAUSE|DETAIL", waiting)
 	p.table("Routes left alone", "RANGE|TABLE|TARGET|REASON", rowsOf(r.LeftAlone, routeJSON.row))
 	p.linef("Changes: %d. Problems: %d. Routes already in place: %d.", r.changes(), len(r.Problems), r.InPlace)
+	if r.Incomplete != "" {
+		p.linef("The plan may be incomplete. Could not %s", r.Incomplete)
+	}
 }

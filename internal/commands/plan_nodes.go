@@ -2,8 +2,6 @@ package commands
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -19,7 +17,7 @@ import (
 
 // planLifecycle lists the Nodes at risk. Those that will go leave the view, so
 // that their routes are planned for as the controller will find them.
-func (r *planReport) planLifecycle(ctx context.Context, v *view) error {
+func (r *planReport) planLifecycle(ctx context.Context, v *view) {
 	watched := slices.DeleteFunc(v.Fleet.Nodes(), func(node plan.Node) bool { return node.Exempt != "" || node.VM == "" })
 	var unlisted []providers.VMID
 	witnessed := false
@@ -39,15 +37,12 @@ func (r *planReport) planLifecycle(ctx context.Context, v *view) error {
 		if !ok {
 			answer = v.VM(node.VMKey()).Answer
 		}
-		if answer.Err != nil && !errors.Is(answer.Err, providers.ErrNotFound) {
-			return fmt.Errorf("read VM %s: %w", node.VM, answer.Err)
-		}
+		r.noteUnread(plan.VMRead{Answer: answer})
 		decision := v.settings.Lifecycle.Decide(nodelifecycle.Evidence{
 			VM: node.VM, Answer: answer, At: v.Now, Uninitialized: node.Uninitialized, Witnessed: witnessed,
 		}, nodelifecycle.Misses{})
 		r.planNode(v, node, decision)
 	}
-	return nil
 }
 
 func (r *planReport) planNode(v *view, node plan.Node, decision nodelifecycle.Decision) {

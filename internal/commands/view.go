@@ -139,12 +139,20 @@ func (v *view) whyNotOurs(route providers.Route) string {
 	return ""
 }
 
-// unreadVM returns the error of some VM lookup that failed, if any did.
-func (v *view) unreadVM() error {
-	for _, key := range v.VMKeys() {
-		if read := v.VM(key); read.Err != nil && !read.Missing() {
-			return fmt.Errorf("read VM %s%s: %w", key.ID, key.NodeName, read.Err)
+// unreadVM returns the error of one of these lookups that failed, if any did.
+func unreadVM(reads ...plan.VMRead) error {
+	for _, read := range reads {
+		if read.Err != nil && !read.Missing() {
+			return fmt.Errorf("read a VM: %w", read.Err)
 		}
 	}
 	return nil
+}
+
+// lookups returns every lookup that decisions ask about.
+func (v *view) lookups() (reads []plan.VMRead) {
+	for _, key := range v.VMKeys() {
+		reads = append(reads, v.VM(key))
+	}
+	return reads
 }

@@ -18,6 +18,8 @@ type Survey struct {
 	VMs map[string]VM
 	// Creates are the routes that the Nodes still need.
 	Creates []RouteSpec
+	// Reused are the routes that will be re-pointed, and so free no room even if they are dead.
+	Reused []Route
 }
 
 // Finding is the outcome of one check.

@@ -202,7 +202,7 @@ func (c *cloud) judgeQuota(survey providers.Survey) verdict {
 		key := share{route.Table, route.Destination.Addr().Is4()}
 		inUse := slices.ContainsFunc(c.ranges, func(r netip.Prefix) bool { return r.Addr().Is4() == key.ipv4 })
 		// Our dead routes make way for new ones.
-		dead := route.Owner == providers.OwnerCluster && route.Target == "" && c.inClusterRange(route.Destination)
+		dead := route.Owner == providers.OwnerCluster && route.Target == "" && c.inClusterRange(route.Destination) && !slices.Contains(survey.Reused, route)
 		if inUse && !dead && route.Rank != learnedRank {
 			count(key)
 		}

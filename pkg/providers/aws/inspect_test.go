@@ -135,9 +135,10 @@ func TestWithoutRoutesOnlyReadsAreChecked(t *testing.T) {
 
 func TestQuotaCountsTheRoutesThatNodesStillNeed(t *testing.T) {
 	f := newFixture(t)
-	survey := providers.Survey{Routes: f.list()}
+	f.mock.AddRoute(mockcloud.Route{Destination: podRange, Interface: "eni-dead"})
+	survey := providers.Survey{Routes: f.list(), Reused: f.routesTo(podRange)}
 	survey.Creates = slices.Repeat([]providers.RouteSpec{f.spec(providers.VM{}, podRange)}, 600)
-	if got := f.cloud.judgeQuota(survey); got.status != providers.StatusWarning || !strings.HasPrefix(got.detail, "101 of the Nodes do not fit") {
+	if got := f.cloud.judgeQuota(survey); got.status != providers.StatusWarning || !strings.HasPrefix(got.detail, "102 of the Nodes do not fit") {
 		t.Errorf("verdict = %+v", got)
 	}
 }
