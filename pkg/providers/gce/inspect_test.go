@@ -152,6 +152,7 @@ func TestInspectSharedVPC(t *testing.T) {
 	w := newSharedWorld(t)
 	findings := w.inspect()
 	w.wantFinding(findings, "vendor-takeover", providers.StatusWarning, "Shared VPC")
+	w.wantFinding(findings, "permission-routes-list", providers.StatusOK, "compute.routes.list on project host-project")
 	w.wantFinding(findings, "permission-global-operations-get", providers.StatusOK, "on project host-project")
 }
 
