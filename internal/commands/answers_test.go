@@ -27,13 +27,6 @@ func wantFinding(t sim.Test, check string, want providers.Status) {
 	}
 }
 
-func setCondition(t sim.Test, name string, status v1.ConditionStatus, reason string) {
-	t.API.Edit(name, func(node *v1.Node) {
-		node.Status.Conditions = slices.DeleteFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == v1.NodeNetworkUnavailable })
-		node.Status.Conditions = append(node.Status.Conditions, v1.NodeCondition{Type: v1.NodeNetworkUnavailable, Status: status, Reason: reason})
-	})
-}
-
 func TestCheckFailsWhileWritesDo(t *testing.T) {
 	for _, class := range []error{providers.ErrDenied, providers.ErrQuota} {
 		sim.Run(t, sim.Flavour{}, func(t sim.Test) {
@@ -79,7 +72,7 @@ func TestExplainKnowsTheVendorsLeftoverCondition(t *testing.T) {
 	sim.Run(t, sim.Flavour{}, func(t sim.Test) {
 		t.SeedMany(1)
 		for reason, want := range map[string]string{"NoRouteCreated": "ready to open", "CalicoIsDown": "Another writer"} {
-			setCondition(t, "n1", v1.ConditionTrue, reason)
+			t.API.Edit("n1", func(node *v1.Node) { sim.SetCondition(node, v1.NodeNetworkUnavailable, v1.ConditionTrue, reason) })
 			if got := decode[explainReport](t, Attention, "explain", "n1").Nodes[0].Message; !strings.Contains(got, want) {
 				t.Errorf("%s is explained as %q, want %q", reason, got, want)
 			}
@@ -133,7 +126,7 @@ func TestPlanCannotTellAfterOneFailedLookup(t *testing.T) {
 			t.Cloud.Misbehave(func(f *sim.Faults) { f.Unlisted = "n2" })
 			failing.Cloud = t.Cloud
 			t.Backend = failing
-			if got := decode[planReport](t, CouldNotTell, "plan"); got.Incomplete == "" || got.InPlace == 0 {
+			if got := decode[planReport](t, CouldNotTell, "plan"); !strings.Contains(got.Incomplete, "VM "+string(failing.listed+failing.byID)) || got.InPlace == 0 {
 				t.Errorf("the plan is %+v, want the rest of it, marked incomplete", got)
 			}
 		})

@@ -57,7 +57,7 @@ func cloudChain(v *view, node plan.Node, d plan.Decision) []link {
 		return []link{{Name: "node", State: linkOK, Detail: "exempt: " + string(node.Exempt)}}
 	}
 	read := v.VM(node.VMKey())
-	vm, vmUnread := read.VM, read.Err != nil && !read.Missing()
+	vm, vmUnread := read.VM, lookupFailure(node.VMKey(), read.Answer) != nil
 	var links []link
 	for _, step := range []struct {
 		name, detail string

@@ -35,7 +35,7 @@ func (r *checkReport) checkNodes(v *view) {
 		note(&unrouted, node.InService() && d.Evidence == plan.Unrouted)
 	}
 	r.checkManaged(v)
-	unread := unreadVM(v.lookups()...)
+	unread := v.unreadVM(v.VMKeys())
 	if unread != nil {
 		r.addError("node-vms", unread, plan.Remedies[plan.CauseCloudUnreadable])
 	} else {

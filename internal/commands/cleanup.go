@@ -87,7 +87,7 @@ func (s *invocation) cleanUpRoutes(ctx context.Context, flags cleanupFlags) (*cl
 	if !v.settings.RunsRoutes {
 		return nil, errRoutesOff
 	}
-	if err := cmp.Or(v.Routes.Err, unreadVM(v.routeLookups()...)); err != nil {
+	if err := cmp.Or(v.Routes.Err, v.unreadVM(v.routeVMs())); err != nil {
 		return nil, fmt.Errorf("cannot tell which routes are the cluster's: %w", err)
 	}
 	r := newCleanupReport()
@@ -118,18 +118,18 @@ func (s *invocation) cleanUpRoutes(ctx context.Context, flags cleanupFlags) (*cl
 	return r, nil
 }
 
-// routeLookups returns the lookups that bear on the routes: of their targets, and of the Nodes that claim them.
-func (v *view) routeLookups() (reads []plan.VMRead) {
+// routeVMs returns the VMs that bear on the routes: their targets, and those of the Nodes that claim them.
+func (v *view) routeVMs() (keys []plan.VMKey) {
 	for _, route := range v.Routes.Routes {
 		if !v.Policy.Covers(route.Destination) {
 			continue
 		}
-		reads = append(reads, v.Target(route))
+		keys = append(keys, plan.VMKey{ID: route.Target})
 		for _, node := range v.Fleet.Claimants(route.Destination) {
-			reads = append(reads, v.VM(node.VMKey()))
+			keys = append(keys, node.VMKey())
 		}
 	}
-	return reads
+	return keys
 }
 
 // mayBeGone tells an API server that does not answer from one that refuses us, or a mistyped flag.

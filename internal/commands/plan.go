@@ -73,7 +73,7 @@ func (s *invocation) plan(ctx context.Context) (*planReport, error) {
 		return nil, fmt.Errorf("read the routes: %w", v.Routes.Err)
 	}
 	r := &planReport{Writes: []writeJSON{}, Gates: []nodeChangeJSON{}, Nodes: []nodeChangeJSON{}, Problems: []problemJSON{}, LeftAlone: []routeJSON{}}
-	r.noteUnread(v.lookups()...)
+	r.noteUnread(v.unreadVM(v.VMKeys()))
 	if v.settings.RunsLifecycle {
 		ctx, cancel := context.WithTimeout(ctx, s.timeout)
 		defer cancel()
@@ -89,11 +89,11 @@ func (s *invocation) plan(ctx context.Context) (*planReport, error) {
 	for _, node := range v.Fleet.Nodes() {
 		decision := v.decide(node)
 		add(node.Name, decision.Writes)
-		gates := planGate(v, node, decision)
+		problem := firstBreak(v, node, decision)
+		gates := planGate(node, decision, problem)
 		r.Gates = append(r.Gates, gates...)
 		r.planLabels(v, node, gates)
 		if decision.Problem.Cause != "" && (decision.Problem != plan.Pending || node.InService()) {
-			problem := firstBreak(v, node, decision)
 			r.Problems = append(r.Problems, problemJSON{node.Name, node.InService(), problem.Cause, problem.Message})
 		}
 	}
@@ -113,8 +113,8 @@ func (s *invocation) plan(ctx context.Context) (*planReport, error) {
 	return r, nil
 }
 
-func (r *planReport) noteUnread(reads ...plan.VMRead) {
-	if err := unreadVM(reads...); err != nil {
+func (r *planReport) noteUnread(err error) {
+	if err != nil {
 		r.Incomplete = err.Error()
 	}
 }
@@ -134,11 +134,10 @@ func writeOf(node string, write plan.Write) writeJSON {
 	return w
 }
 
-func planGate(v *view, node plan.Node, d plan.Decision) (changes []nodeChangeJSON) {
+func planGate(node plan.Node, d plan.Decision, problem plan.Problem) (changes []nodeChangeJSON) {
 	change := func(action, when, reason string) {
 		changes = append(changes, nodeChangeJSON{action, node.Name, when, reason})
 	}
-	problem := firstBreak(v, node, d)
 	// Nothing stands in the node's way but writes and waiting.
 	onItsWay := d.Problem == plan.Pending || d.Problem.Cause.IsWriteFailure()
 	shut := node.Gated() || gate.AwaitsConfirmation(node.Condition)

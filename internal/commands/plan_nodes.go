@@ -37,7 +37,7 @@ func (r *planReport) planLifecycle(ctx context.Context, v *view) {
 		if !ok {
 			answer = v.VM(node.VMKey()).Answer
 		}
-		r.noteUnread(plan.VMRead{Answer: answer})
+		r.noteUnread(lookupFailure(node.VMKey(), answer))
 		decision := v.settings.Lifecycle.Decide(nodelifecycle.Evidence{
 			VM: node.VM, Answer: answer, At: v.Now, Uninitialized: node.Uninitialized, Witnessed: witnessed,
 		}, nodelifecycle.Misses{})

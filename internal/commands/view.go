@@ -139,20 +139,20 @@ func (v *view) whyNotOurs(route providers.Route) string {
 	return ""
 }
 
-// unreadVM returns the error of one of these lookups that failed, if any did.
-func unreadVM(reads ...plan.VMRead) error {
-	for _, read := range reads {
-		if read.Err != nil && !read.Missing() {
-			return fmt.Errorf("read a VM: %w", read.Err)
+// unreadVM returns the error of one of these VMs' lookups that failed, if any did.
+func (v *view) unreadVM(keys []plan.VMKey) error {
+	for _, key := range keys {
+		if err := lookupFailure(key, v.VM(key).Answer); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// lookups returns every lookup that decisions ask about.
-func (v *view) lookups() (reads []plan.VMRead) {
-	for _, key := range v.VMKeys() {
-		reads = append(reads, v.VM(key))
+// lookupFailure is nil for a lookup that worked, whether or not it showed the VM.
+func lookupFailure(key plan.VMKey, answer providers.Answer) error {
+	if answer.Err == nil || errors.Is(answer.Err, providers.ErrNotFound) {
+		return nil
 	}
-	return reads
+	return fmt.Errorf("read VM %s%s: %w", key.ID, key.NodeName, answer.Err)
 }
