@@ -52,6 +52,7 @@ type Cloud struct {
 	metadataVM  string
 	packetDelay time.Duration
 	routeQuota  int
+	tableQuotas map[string]int
 	injections  []*Injection
 	buckets     map[Op]*bucket
 	allowed     map[string]bool // nil allows everything
@@ -101,14 +102,15 @@ func StartOn(kind Kind, listener net.Listener) (*Cloud, error) {
 		return nil, err
 	}
 	c := &Cloud{
-		kind:       kind,
-		url:        "http://" + listener.Addr().String(),
-		home:       home,
-		closed:     make(chan struct{}),
-		model:      newModel(),
-		used:       map[string]bool{},
-		operations: newOperations(),
-		launched:   map[string][]VM{},
+		kind:        kind,
+		url:         "http://" + listener.Addr().String(),
+		home:        home,
+		closed:      make(chan struct{}),
+		model:       newModel(),
+		tableQuotas: map[string]int{},
+		used:        map[string]bool{},
+		operations:  newOperations(),
+		launched:    map[string][]VM{},
 	}
 	c.populate()
 	c.server = &http.Server{Handler: c.handler(), ReadHeaderTimeout: time.Minute}

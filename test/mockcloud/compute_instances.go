@@ -10,6 +10,7 @@ import (
 var gceStatuses = map[State]string{
 	Starting: "STAGING", Running: "RUNNING", Stopping: "STOPPING",
 	Stopped: "TERMINATED", Suspended: "SUSPENDED", Terminating: "STOPPING",
+	Suspending: "SUSPENDING", PendingStop: "PENDING_STOP", Repairing: "REPAIRING",
 }
 
 func gceStatus(vm *VM) string { return cmp.Or(vm.Status, gceStatuses[vm.State]) }

@@ -67,6 +67,7 @@ func (v view) routeWarnings(route *Route) (warnings []object) {
 	if vm != nil {
 		warn(nic < 0, "INSTANCE_NOT_ON_NETWORK", "The next hop instance is not on the route's network.")
 		warn(!vm.Forwarding, "CANNOT_IP_FORWARD", "The next hop instance cannot forward IP traffic.")
+		// The warning goes by the status, so it comes while a stopping VM still gets packets.
 		warn(vm.State != Running, "NOT_RUNNING", "The next hop instance is not running.")
 		warn(nic >= 0 && route.Destination.Addr().Is6() && !vm.Interfaces[nic].IPv6.IsValid(),
 			"INSTANCE_HAS_NO_IPV6_INTERFACE", "The next hop instance has no IPv6 interface on the route's network.")
@@ -145,7 +146,7 @@ func (c *Cloud) insertRoute(w http.ResponseWriter, r *http.Request) {
 		}
 		return func(op *operation) *Error {
 			if !c.hasRoomFor(route) {
-				return errorf(http.StatusForbidden, quotaExceeded, "Quota '%s' exceeded.  Limit: %d.0 globally.", routeQuotaName, c.routeQuota)
+				return errorf(http.StatusForbidden, quotaExceeded, "Quota '%s' exceeded.  Limit: %d.0 globally.", routeQuotaName, c.quotaOf(route.Table))
 			}
 			op.warnings = c.present().routeWarnings(route)
 			if !q.lose {

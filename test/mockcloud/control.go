@@ -31,6 +31,7 @@ func (c *Cloud) controlHandler() http.Handler {
 	mux.Handle("DELETE /mock/faults", jsonHandler(faults.lift))
 	mux.Handle("DELETE /mock/faults/{id}", jsonHandler(faults.lift))
 	mux.Handle("POST /mock/quotas", jsonHandler(c.setQuotas))
+	mux.Handle("POST /mock/state", jsonHandler(c.putState))
 	mux.Handle("GET /mock/calls", jsonHandler(c.listCalls))
 	mux.Handle("GET /mock/routed", jsonHandler(c.askOracle))
 	mux.HandleFunc("GET /mock/env", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, c.ShellEnv()) })
@@ -62,7 +63,7 @@ func readControl[T any](r *http.Request) (body T, err error) {
 	decoder := json.NewDecoder(r.Body)
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&body); err != nil {
-		return body, fmt.Errorf("the body must be a JSON object with the keys that docs/mockcloud.md lists: %w", err)
+		return body, fmt.Errorf("the body must be a JSON object with the keys that docs/reference/mockcloud.md lists: %w", err)
 	}
 	return body, nil
 }
@@ -91,7 +92,7 @@ func (c *Cloud) implemented() []Op {
 }
 
 func notImplemented(call string) string {
-	return "mockcloud does not implement " + call + "; docs/mockcloud.md lists what it does"
+	return "mockcloud does not implement " + call + "; docs/reference/mockcloud.md lists what it does"
 }
 
 func (c *Cloud) setQuotas(r *http.Request) (control.Quotas, error) {
@@ -101,6 +102,8 @@ func (c *Cloud) setQuotas(r *http.Request) (control.Quotas, error) {
 		return quotas, err
 	case quotas.Routes == nil && len(quotas.PerMinute) == 0:
 		return quotas, errors.New("no quota is named: set routes or perMinute")
+	case quotas.Table != "" && quotas.Routes == nil:
+		return quotas, errors.New("a table has only a route quota: set routes")
 	case quotas.Routes != nil && *quotas.Routes < 0:
 		return quotas, errors.New("the route quota must be 0 or more")
 	}
@@ -118,10 +121,35 @@ func (c *Cloud) setQuotas(r *http.Request) (control.Quotas, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	maps.Copy(c.buckets, buckets)
-	if quotas.Routes != nil {
+	switch {
+	case quotas.Table != "":
+		c.tableQuotas[quotas.Table] = *quotas.Routes
+	case quotas.Routes != nil:
 		c.routeQuota = *quotas.Routes
 	}
 	return quotas, nil
+}
+
+func (c *Cloud) putState(r *http.Request) (control.State, error) {
+	change, err := readControl[control.State](r)
+	if err != nil {
+		return change, err
+	}
+	state, err := c.parseState(change.State)
+	if err != nil {
+		return change, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	vm := c.present().namedVM(change.VM)
+	switch {
+	case vm == nil:
+		return change, fmt.Errorf("no VM has the name or ID %q", change.VM)
+	case vm.State == Terminated:
+		return change, fmt.Errorf("%q is terminated for good: launch another VM", change.VM)
+	}
+	c.updateVM(vm, func(vm *VM) { vm.State, vm.Status = state, "" })
+	return change, nil
 }
 
 func (c *Cloud) listCalls(r *http.Request) ([]control.Call, error) {

@@ -89,7 +89,7 @@ func (c *Cloud) parseFault(spec control.Fault) (Fault, error) {
 	fault := Fault{
 		Table: spec.Table, Zone: spec.Zone, Skip: spec.Skip, Times: spec.Times, Every: spec.Every,
 		Fail: failureNames[strings.ToLower(spec.Fail)], AfterWrite: spec.AfterWrite, Hold: spec.Hold, Hang: spec.Hang, Lose: spec.Lose,
-		HideVMs: spec.HideVMs, WrongAccount: spec.WrongAccount, ZoneDown: spec.ZoneDown,
+		StaleTable: spec.StaleTable, HideTables: spec.HideTables, HideVMs: spec.HideVMs, WrongAccount: spec.WrongAccount, ZoneDown: spec.ZoneDown,
 	}
 	var opErr, destinationErr, latencyErr, staleErr error
 	fault.On, opErr = c.parseOp(spec.On)
@@ -105,6 +105,8 @@ func (c *Cloud) parseFault(spec control.Fault) (Fault, error) {
 		return fault, fmt.Errorf("fail is %q: choose outage, internal, throttled, denied, expired or disconnect", spec.Fail)
 	case min(fault.Skip, fault.Times, fault.Every) < 0:
 		return fault, errors.New("skip, times and every must be 0 or more")
+	case c.kind != AWS && (fault.StaleTable != "" || len(fault.HideTables) > 0):
+		return fault, errors.New("staleTable and hideTables are for AWS: a GCE network has one table")
 	case !hasEffect(fault):
 		return fault, errors.New("the fault would change nothing: give it an effect, such as fail, latency or lose")
 	}
@@ -112,7 +114,8 @@ func (c *Cloud) parseFault(spec control.Fault) (Fault, error) {
 }
 
 func hasEffect(f Fault) bool {
-	return f.Fail != 0 || f.Latency > 0 || f.Stale > 0 || f.Hold || f.Hang || f.Lose || len(f.HideVMs) > 0 || f.WrongAccount || f.ZoneDown != ""
+	return f.Fail != 0 || f.Latency > 0 || f.Stale > 0 || f.Hold || f.Hang || f.Lose ||
+		len(f.HideTables) > 0 || len(f.HideVMs) > 0 || f.WrongAccount || f.ZoneDown != ""
 }
 
 func parseDuration(key, text string) (time.Duration, error) {

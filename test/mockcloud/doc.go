@@ -20,8 +20,8 @@
 //
 // A shell can do much the same: VMs are launched, stopped, started and deleted
 // through the clouds' own calls, and a JSON API under /mock/ has the faults, the
-// quotas, the call log and the oracle. The command in cmd/mockcloud serves a
-// cloud and speaks that API; see docs/mockcloud.md.
+// VMs' states, the quotas, the call log and the oracle. The command in cmd/mockcloud serves a
+// cloud and speaks that API; see docs/reference/mockcloud.md.
 //
 // A new cloud has one network with the subnets of its [Layout], and no VMs. On
 // AWS the main route table is tagged for [ClusterName], and EC2's documented

@@ -45,6 +45,7 @@ func (c *Cloud) serveQuery(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var body document
+	w.Header().Set("X-Amzn-Requestid", requestID)
 	q := c.admit(r, call, "ec2:"+string(call.Op))
 	err := q.run(func() *Error {
 		handle, ok := ec2Actions[call.Op]

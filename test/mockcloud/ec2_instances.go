@@ -1,6 +1,7 @@
 package mockcloud
 
 import (
+	"cmp"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -12,7 +13,14 @@ var ec2States = map[State]struct {
 	name string
 }{
 	Starting: {0, "pending"}, Running: {16, "running"}, Terminating: {32, "shutting-down"},
-	Terminated: {48, "terminated"}, Stopping: {64, "stopping"}, Stopped: {80, "stopped"}, Suspended: {80, "stopped"},
+	Terminated: {48, "terminated"}, Stopping: {64, "stopping"}, Stopped: {80, "stopped"},
+	Suspending: {64, "stopping"}, Suspended: {80, "stopped"},
+}
+
+var ec2StateReasons = map[State]string{
+	Stopping: "Client.UserInitiatedShutdown", Stopped: "Client.UserInitiatedShutdown",
+	Terminating: "Client.UserInitiatedShutdown", Terminated: "Client.UserInitiatedShutdown",
+	Suspending: "Client.UserInitiatedHibernate", Suspended: "Client.UserInitiatedHibernate",
 }
 
 var instanceID = regexp.MustCompile(`^i-[0-9a-f]{1,17}$`)
@@ -102,6 +110,10 @@ func (q *request) writeInstance(d *document, vm *VM) {
 	d.text("instanceId", vm.ID)
 	d.text("instanceType", vm.Type)
 	writeState(d, "instanceState", vm.State)
+	if reason := cmp.Or(vm.StateReason, ec2StateReasons[vm.State]); reason != "" {
+		d.element("stateReason", func() { d.text("code", reason) })
+	}
+	d.element("hibernationOptions", func() { d.flag("configured", vm.Hibernates || vm.State == Suspending || vm.State == Suspended) })
 	d.time("launchTime", vm.Started)
 	d.element("placement", func() {
 		d.text("availabilityZone", vm.Zone)

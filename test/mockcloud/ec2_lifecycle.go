@@ -100,7 +100,7 @@ func changeState(state State) action {
 		if err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(vms, func(vm *VM) bool { return vm.State == Terminated }); i >= 0 && state != Terminated {
+		if i := slices.IndexFunc(vms, func(vm *VM) bool { return !canBecome(vm.State, state) }); i >= 0 {
 			return badRequest("IncorrectInstanceState", "The instance '%s' is not in a valid state for this operation.", vms[i].ID)
 		}
 		list(d, "instancesSet", vms, func(vm *VM) {
@@ -112,5 +112,17 @@ func changeState(state State) action {
 			}
 		})
 		return nil
+	}
+}
+
+// canBecome reports whether EC2 takes the request: a termination is final, and a start must wait for a stop to finish.
+func canBecome(from, to State) bool {
+	switch from {
+	case Terminating, Terminated:
+		return to == Terminated
+	case Stopping, Suspending:
+		return to != Running
+	default:
+		return true
 	}
 }

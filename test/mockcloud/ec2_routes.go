@@ -18,6 +18,10 @@ var gatewayFields = map[string]string{
 
 func describeRouteTables(q *request, d *document) *Error {
 	routes := q.routesByTable()
+	for table, moment := range q.staleTables {
+		routes[table] = view{q.Cloud, moment}.routesByTable()[table]
+	}
+	tables := slices.DeleteFunc(slices.Clone(q.tables.at(q.moment)), func(t Table) bool { return slices.Contains(q.hiddenTables, t.ID) })
 	destinations := func(t Table) []string {
 		return collect(routes[t.ID], func(r *Route) string { return r.Destination.String() })
 	}
@@ -34,7 +38,7 @@ func describeRouteTables(q *request, d *document) *Error {
 			"route.destination-cidr-block":      destinations,
 			"route.destination-ipv6-cidr-block": destinations,
 		},
-	}.serve(q, d, q.tables.at(q.moment), func(t Table) {
+	}.serve(q, d, tables, func(t Table) {
 		d.text("routeTableId", t.ID)
 		d.text("vpcId", t.Network)
 		d.text("ownerId", awsAccount)
@@ -80,7 +84,7 @@ func (q *request) writeRoute(d *document, route *Route) {
 	}
 	// A route stays active while its instance is on the way down.
 	state := "blackhole"
-	if route.Interface == "" || vm != nil && slices.Contains([]State{Running, Stopping, Terminating}, vm.State) {
+	if route.Interface == "" || vm != nil && vm.State.GuestRuns() {
 		state = "active"
 	}
 	d.text("state", cmp.Or(route.State, state))
@@ -138,7 +142,7 @@ func (q *request) acknowledge(d *document, old, next *Route) *Error {
 // A propagated route or a prefix list's entry does not take the place.
 func (q *request) routeSlot() (Table, *Route, *Error) {
 	table, ok := q.table(q.call.Table)
-	if !ok || q.wrongAccount {
+	if !ok || q.wrongAccount || slices.Contains(q.hiddenTables, table.ID) {
 		return table, nil, unknownIDs("InvalidRouteTableID.NotFound", "routeTable", q.call.Table)
 	}
 	v4, v6 := q.call.Params.Get("DestinationCidrBlock"), q.call.Params.Get("DestinationIpv6CidrBlock")

@@ -50,6 +50,10 @@ type Fault struct {
 	// was at that moment. With Every, reads go back and forth in time.
 	Stale time.Duration
 	AsOf  time.Time
+	// StaleTable limits Stale and AsOf to the routes of one AWS table.
+	StaleTable string
+	// HideTables makes EC2 deny that these route tables exist.
+	HideTables []string
 	// HideVMs makes the API deny that these VMs exist.
 	HideVMs []string
 	// WrongAccount answers as to another account: no VM, network or route exists.

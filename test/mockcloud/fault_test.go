@@ -193,3 +193,30 @@ func TestAnswersOfABrokenProxy(t *testing.T) {
 		}
 	})
 }
+
+func TestFaultsForOneTable(t *testing.T) {
+	c := newClient(t, mockcloud.AWS)
+	vm, second := c.AddVM(mockcloud.VM{}), c.AddTable(mockcloud.Table{})
+	createInSecond := func() reply {
+		return c.ec2("CreateRoute", "RouteTableId="+second, "DestinationCidrBlock=10.244.2.0/24", "InstanceId="+vm.ID)
+	}
+	before := time.Now()
+
+	denied := c.Inject(mockcloud.Fault{Table: second, Fail: mockcloud.Denied})
+	createInSecond().expect(http.StatusForbidden)
+	c.create(vm, "10.244.0.0/24").expect(http.StatusOK)
+	denied.Lift()
+
+	c.send(http.MethodPost, "/mock/quotas", `{"routes":0,"table":"`+second+`"}`).expect(http.StatusOK)
+	createInSecond().expect(http.StatusBadRequest, "RouteLimitExceeded")
+	c.create(vm, podCIDR.String()).expect(http.StatusOK)
+	c.SetTableQuota(second, 1)
+	createInSecond().expect(http.StatusOK)
+
+	c.Inject(mockcloud.Fault{AsOf: before, StaleTable: second})
+	c.routes().expect(http.StatusOK, second, podCIDR.String(), "!10.244.2.0/24")
+
+	c.send(http.MethodPost, "/mock/faults", `{"hideTables":["`+second+`"]}`).expect(http.StatusOK)
+	c.routes().expect(http.StatusOK, c.Layout().Table, "!"+second)
+	createInSecond().expect(http.StatusBadRequest, "InvalidRouteTableID.NotFound")
+}

@@ -12,7 +12,7 @@ type sender struct{ network, table, tag string }
 
 func (v view) reaches(q question) bool {
 	vm := v.namedVM(q.vm)
-	if vm == nil || vm.State != Running {
+	if vm == nil || !vm.State.GuestRuns() {
 		return false
 	}
 	for _, nic := range vm.Interfaces {
@@ -100,7 +100,7 @@ func (v view) rank(route *Route) (rank int, used bool) {
 	switch {
 	case v.kind == GCE:
 		target, nic := v.target(route)
-		return *route.Priority, route.Origin != Static || route.Gateway != "" || nic >= 0 && target.State == Running
+		return *route.Priority, route.Origin != Static || route.Gateway != "" || nic >= 0 && target.State.GuestRuns()
 	case route.Origin == Propagated:
 		return 2, true
 	case route.PrefixList != "":

@@ -32,7 +32,7 @@ func TestEC2LifeOfAnInstance(t *testing.T) {
 	}{{"StopInstances", mockcloud.Stopped}, {"StartInstances", mockcloud.Running}, {"TerminateInstances", mockcloud.Terminated}} {
 		c.ec2(step.action, id).expect(http.StatusOK, vm.ID)
 		if now, _ := c.VM(vm.ID); now.State != step.state {
-			t.Errorf("after %s the state is %d", step.action, now.State)
+			t.Errorf("after %s the state is %s", step.action, now.State)
 		}
 	}
 	c.ec2("StartInstances", id).expect(http.StatusBadRequest, "IncorrectInstanceState")
@@ -74,6 +74,63 @@ func TestComputeLifeOfAnInstance(t *testing.T) {
 	c.expectRouted("a", true)
 	c.compute(http.MethodDelete, instances+"/a", "").expect(http.StatusOK)
 	c.compute(http.MethodDelete, instances+"/a", "").expect(http.StatusNotFound)
+}
+
+func TestAVMGetsPacketsUntilItIsDown(t *testing.T) {
+	for state, tc := range map[string]struct {
+		aws, gce string
+		routed   bool
+	}{
+		"pending-stop":  {"", "PENDING_STOP", true},
+		"stopping":      {"stopping", "STOPPING", true},
+		"suspending":    {"stopping", "SUSPENDING", true},
+		"shutting-down": {"shutting-down", "STOPPING", true},
+		"stopped":       {"stopped", "TERMINATED", false},
+		"suspended":     {"stopped", "SUSPENDED", false},
+		"repairing":     {"", "REPAIRING", false},
+	} {
+		t.Run(state, func(t *testing.T) {
+			onBothClouds(t, func(t *testing.T, c client, vm mockcloud.VM) {
+				c.AddRoute(mockcloud.Route{Destination: podCIDR, VM: vm.Name})
+				answer := c.send(http.MethodPost, "/mock/state", fmt.Sprintf(`{"vm":%q,"state":%q}`, vm.Name, state))
+				switch {
+				case c.Kind() == mockcloud.GCE:
+					c.vms("").expect(http.StatusOK, `"status":"`+tc.gce+`"`)
+					c.routes().expect(http.StatusOK, "NEXT_HOP_NOT_RUNNING", "!NOT_FOUND")
+				case tc.aws == "":
+					answer.expect(http.StatusBadRequest, "no state of this cloud")
+					return
+				default:
+					c.vms("").expect(http.StatusOK, "<name>"+tc.aws+"</name>")
+					c.routes().expect(http.StatusOK, vm.ID, map[bool]string{true: "!blackhole", false: "blackhole"}[tc.routed])
+				}
+				c.expectRouted(vm.Name, tc.routed)
+			})
+		})
+	}
+}
+
+func TestEC2StartsNoInstanceThatIsOnItsWayDown(t *testing.T) {
+	c := newClient(t, mockcloud.AWS)
+	for _, state := range []mockcloud.State{mockcloud.Stopping, mockcloud.Terminating} {
+		id := "InstanceId.1=" + c.AddVM(mockcloud.VM{State: state}).ID
+		c.ec2("StartInstances", id).expect(http.StatusBadRequest, "IncorrectInstanceState")
+		c.ec2("TerminateInstances", id).expect(http.StatusOK, "terminated")
+	}
+}
+
+func TestARouteByAddressFollowsTheAddress(t *testing.T) {
+	c := newClient(t, mockcloud.GCE)
+	address := c.AddVM(mockcloud.VM{Name: "a", Forwarding: true}).Interfaces[0].IP
+	c.AddRoute(mockcloud.Route{Destination: podCIDR, IP: address})
+	c.routes().expect(http.StatusOK, `"nextHopIp":"`+address.String(), "!NEXT_HOP_")
+	c.SetState("a", mockcloud.Stopped)
+	c.routes().expect(http.StatusOK, "NEXT_HOP_NOT_RUNNING", "!NOT_ASSIGNED")
+	c.SetState("a", mockcloud.Terminated)
+	c.routes().expect(http.StatusOK, "NEXT_HOP_ADDRESS_NOT_ASSIGNED", "!NOT_FOUND")
+	c.AddVM(mockcloud.VM{Name: "b", Forwarding: true, Interfaces: []mockcloud.Interface{{IP: address}}})
+	c.routes().expect(http.StatusOK, "!NEXT_HOP_")
+	c.expectRouted("b", true)
 }
 
 func TestControlAPI(t *testing.T) {

@@ -9,7 +9,8 @@ import (
 // Routed reports whether every packet for the range would now reach the VM,
 // and since when that has been so without a break.
 //
-// The VM must be running. Unless it owns the range, it must also forward, and
+// The VM must run, as it still does on its way down: see [State.GuestRuns].
+// Unless it owns the range, it must also forward, and
 // the routes must bring it the whole range from every subnet (AWS) and from
 // senders with any network tag (GCE). Longer prefixes, priorities, equal-cost
 // routes and blackholes all count. A transit gateway is taken to bring packets

@@ -27,6 +27,8 @@ type request struct {
 	lose         bool
 	afterWrite   bool
 	hidden       []string
+	hiddenTables []string
+	staleTables  map[string]time.Time
 	wrongAccount bool
 	zonesDown    []string
 	pageSize     int
@@ -42,7 +44,7 @@ func (c *Cloud) admit(r *http.Request, call Call, permissions ...string) *reques
 	call.Began, call.Page = time.Now(), max(call.Page, 1)
 	call.Credential, call.Header, call.Path = credential(r), r.Header, cmp.Or(call.Path, r.URL.Path)
 	c.calls = append(c.calls, &call)
-	q := &request{view: c.present(), call: &call, ctx: r.Context()}
+	q := &request{view: c.present(), call: &call, ctx: r.Context(), staleTables: map[string]time.Time{}}
 	if call.Is(API) {
 		if q.refusal = c.screen(call, permissions); q.refusal != nil {
 			return q
@@ -98,7 +100,11 @@ func (q *request) suffer(injection *Injection, permission string) {
 		asOf = q.call.Began.Add(-f.Stale)
 	}
 	if !asOf.IsZero() && asOf.Before(q.moment) && q.call.Is(Reads) {
-		q.moment = asOf
+		if f.StaleTable == "" {
+			q.moment = asOf
+		} else {
+			q.staleTables[f.StaleTable] = asOf
+		}
 	}
 	q.lose = q.lose || f.Lose
 	q.afterWrite = q.afterWrite || f.AfterWrite
@@ -108,6 +114,7 @@ func (q *request) suffer(injection *Injection, permission string) {
 	q.returnEarly = q.returnEarly || f.ReturnEarly
 	q.pageSize = cmp.Or(f.PageSize, q.pageSize)
 	q.hidden = append(q.hidden, f.HideVMs...)
+	q.hiddenTables = append(q.hiddenTables, f.HideTables...)
 	if f.ZoneDown != "" {
 		q.zonesDown = append(q.zonesDown, f.ZoneDown)
 	}

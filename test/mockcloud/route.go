@@ -142,6 +142,20 @@ func (c *Cloud) SetRouteQuota(limit int) {
 	c.routeQuota = limit
 }
 
+// SetTableQuota gives one table a limit of its own, in place of [Cloud.SetRouteQuota]'s.
+func (c *Cloud) SetTableQuota(table string, limit int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.tableQuotas[table] = limit
+}
+
+func (c *Cloud) quotaOf(table string) int {
+	if limit, ok := c.tableQuotas[table]; ok {
+		return limit
+	}
+	return c.routeQuota
+}
+
 func (c *Cloud) hasRoomFor(next *Route) bool {
 	count := 0
 	for _, route := range c.present().routesByTable()[next.Table] {
@@ -150,7 +164,7 @@ func (c *Cloud) hasRoomFor(next *Route) bool {
 			count += max(route.MaxEntries, 1)
 		}
 	}
-	return count < c.routeQuota
+	return count < c.quotaOf(next.Table)
 }
 
 // routesByTable has one route for all the entries of a prefix list, as EC2 does.

@@ -11,20 +11,6 @@ import (
 	"time"
 )
 
-// State is a VM's power state.
-type State int
-
-// The states, with their names on AWS and on GCE.
-const (
-	Running     State = iota // running, RUNNING
-	Starting                 // pending, STAGING
-	Stopping                 // stopping, STOPPING
-	Stopped                  // stopped, TERMINATED
-	Suspended                // stopped, SUSPENDED
-	Terminating              // shutting-down, STOPPING
-	Terminated               // terminated; on GCE the VM is gone
-)
-
 // VM is a virtual machine. [Cloud.AddVM] fills in whatever is left empty.
 // Methods that take a VM's name take its ID too; a name means its newest bearer.
 type VM struct {
@@ -39,8 +25,12 @@ type VM struct {
 	Zone    string
 	Type    string
 	State   State
-	// Status, if set, is shown in place of State's name on GCE, such as "REPAIRING".
+	// Status, if set, is shown in place of State's name on GCE, such as "DEPROVISIONING".
 	Status string
+	// StateReason, if set, is shown in place of the code that EC2 gives for a stop or a hibernation on request.
+	StateReason string
+	// Hibernates marks an AWS instance that was launched able to hibernate, as a suspended one must have been.
+	Hibernates bool
 	// Forwarding is canIpForward on GCE. On AWS it says that the first
 	// interface has its source/destination check off.
 	Forwarding bool
@@ -169,6 +159,9 @@ func (c *Cloud) attach(vm *VM, nic *Interface) {
 }
 
 func (c *Cloud) putVM(vm *VM) {
+	if !c.hasState(vm.State) {
+		panic("mockcloud: EC2 has no state " + vm.State.String())
+	}
 	keys := []string{vm.Name}
 	for _, nic := range vm.Interfaces {
 		if c.kind == AWS {
@@ -235,7 +228,7 @@ func (c *Cloud) updateVM(old *VM, change func(*VM)) {
 	c.putVM(vm)
 }
 
-// SetState starts, stops or terminates a VM. Its routes stay.
+// SetState puts a VM in a state, which lasts until the next change. Its routes stay.
 func (c *Cloud) SetState(name string, state State) {
 	c.UpdateVM(name, func(vm *VM) { vm.State = state })
 }

@@ -59,6 +59,8 @@ func (c *client) injectCommand() *cobra.Command {
 	flags.BoolVar(&fault.Hang, "hang", false, "leave the call without answer or effect")
 	flags.BoolVar(&fault.Lose, "lose", false, "acknowledge a write, and drop it")
 	flags.StringVar(&fault.Stale, "stale", "", "make reads show the cloud as it was so long ago, like 30s")
+	flags.StringVar(&fault.StaleTable, "stale-table", "", "limit --stale to the routes of this AWS table")
+	flags.StringSliceVar(&fault.HideTables, "hide-tables", nil, "deny that these AWS route tables exist")
 	flags.StringSliceVar(&fault.HideVMs, "hide-vms", nil, "deny that these VMs exist")
 	flags.BoolVar(&fault.WrongAccount, "wrong-account", false, "answer as to another account")
 	flags.StringVar(&fault.ZoneDown, "zone-down", "", "fail the VM reads that need this zone")
@@ -115,8 +117,22 @@ func (c *client) quotaCommand() *cobra.Command {
 		},
 	}
 	command.Flags().IntVar(&routes, "routes", 0, "static routes for each table and IP family on AWS, or for each network on GCE")
+	command.Flags().StringVar(&quotas.Table, "table", "", "limit --routes to this table")
 	command.Flags().StringToIntVar(&quotas.PerMinute, "per-minute", nil, "calls a minute for an operation or group")
 	return command
+}
+
+func (c *client) stateCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "state VM STATE",
+		Short:   "Put a VM in a state that lasts, such as shutting-down, stopping or suspended",
+		Example: "  mockcloud state worker-1 shutting-down\n  mockcloud state worker-1 terminated",
+		Args:    takes(2, 2),
+		RunE: func(command *cobra.Command, args []string) error {
+			_, err := post(command.Context(), c, "state", control.State{VM: args[0], State: args[1]})
+			return err
+		},
+	}
 }
 
 func (c *client) callsCommand() *cobra.Command {

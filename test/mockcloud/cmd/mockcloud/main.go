@@ -1,4 +1,4 @@
-// Command mockcloud serves a mock AWS or GCE, and drives one from a shell. See docs/mockcloud.md.
+// Command mockcloud serves a mock AWS or GCE, and drives one from a shell. See docs/reference/mockcloud.md.
 package main
 
 import (
@@ -36,7 +36,9 @@ func newCommand() *cobra.Command {
 	}
 	root.AddCommand(serveCommand())
 	c := &client{}
-	for _, command := range []*cobra.Command{c.injectCommand(), c.faultsCommand(), c.liftCommand(), c.quotaCommand(), c.callsCommand(), c.routedCommand()} {
+	for _, command := range []*cobra.Command{
+		c.injectCommand(), c.faultsCommand(), c.liftCommand(), c.quotaCommand(), c.stateCommand(), c.callsCommand(), c.routedCommand(),
+	} {
 		command.Flags().StringVar(&c.url, "url", os.Getenv("MOCKCLOUD_URL"), "the mock cloud's address, if not MOCKCLOUD_URL")
 		root.AddCommand(command)
 	}

@@ -45,6 +45,8 @@ func TestCommands(t *testing.T) {
 		{"lift", ""},
 		{"faults", ""},
 		{"quota --routes 0 --per-minute writes=5", ""},
+		{"quota --routes 3 --table rtb-1", ""},
+		{"state a shutting-down", ""},
 		{"routed a 10.244.1.0/24", "not routed\n"},
 	} {
 		var out bytes.Buffer
@@ -52,22 +54,28 @@ func TestCommands(t *testing.T) {
 			t.Errorf("%s: got %q and %v, want %q", step.line, &out, err, step.want)
 		}
 	}
+	if vm, _ := cloud.VM("a"); vm.State != mockcloud.Terminating {
+		t.Errorf("the VM is %s", vm.State)
+	}
 	for line, want := range map[string]string{
-		"serve":                         "usage: mockcloud serve aws|gce",
-		"serve azure":                   "choose aws or gce",
-		"serve aws --listen 8080":       "--listen",
-		"faults --url=":                 "MOCKCLOUD_URL",
-		"inject":                        "would change nothing",
-		"inject --fail boom":            "choose outage",
-		"inject --on routes.get --hang": "route-reads",
-		"inject --latency 10":           "like 500ms",
-		"inject --hang --times -1":      "0 or more",
-		"inject --hang --destination x": "like 10.244.1.0/24",
-		"lift 9":                        "no fault in force",
-		"quota":                         "no quota is named",
-		"quota --routes -1":             "0 or more",
-		"calls everything":              "no operation or group",
-		"routed b 10.244.1.0/24":        "no VM",
+		"serve":                                "usage: mockcloud serve aws|gce",
+		"serve azure":                          "choose aws or gce",
+		"serve aws --listen 8080":              "--listen",
+		"faults --url=":                        "MOCKCLOUD_URL",
+		"inject":                               "would change nothing",
+		"inject --fail boom":                   "choose outage",
+		"inject --on routes.get --hang":        "route-reads",
+		"inject --latency 10":                  "like 500ms",
+		"inject --hang --times -1":             "0 or more",
+		"inject --hang --destination x":        "like 10.244.1.0/24",
+		"lift 9":                               "no fault in force",
+		"quota":                                "no quota is named",
+		"quota --routes -1":                    "0 or more",
+		"quota --table t --per-minute reads=1": "set routes",
+		"state a repairing":                    "choose from running",
+		"state b stopped":                      "no VM",
+		"calls everything":                     "no operation or group",
+		"routed b 10.244.1.0/24":               "no VM",
 	} {
 		if err := run(t.Context(), io.Discard, strings.Fields(line)...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %q", line, err, want)

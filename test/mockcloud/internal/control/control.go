@@ -24,6 +24,8 @@ type Fault struct {
 	Hang         bool     `json:"hang,omitempty"`
 	Lose         bool     `json:"lose,omitempty"`
 	Stale        string   `json:"stale,omitempty"`
+	StaleTable   string   `json:"staleTable,omitempty"`
+	HideTables   []string `json:"hideTables,omitempty"`
 	HideVMs      []string `json:"hideVMs,omitempty"`
 	WrongAccount bool     `json:"wrongAccount,omitempty"`
 	ZoneDown     string   `json:"zoneDown,omitempty"`
@@ -32,8 +34,16 @@ type Fault struct {
 // Quotas changes the limits that it names, and leaves the others.
 type Quotas struct {
 	Routes *int `json:"routes,omitempty"`
+	// Table limits Routes to one table.
+	Table string `json:"table,omitempty"`
 	// PerMinute limits the calls of an operation or group.
 	PerMinute map[string]int `json:"perMinute,omitempty"`
+}
+
+// State puts a VM in a state.
+type State struct {
+	VM    string `json:"vm"`
+	State string `json:"state"`
 }
 
 // Call is an entry of the call log.
