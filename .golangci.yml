@@ -70,13 +70,15 @@ linters:
             - "**/pkg/routes/*.go"
             - "**/pkg/providers/**"
             - "**/internal/controllers/**"
-            - "**/internal/{routestate,inventory,plan,gate}/*.go"
+            - "**/internal/{inventory,plan,gate}/*.go"
             - "!$test"
           deny:
             - { pkg: github.com/routegate/routegate/pkg/routes, desc: a controller is imported only from above }
             - { pkg: github.com/routegate/routegate/internal/app, desc: a controller is imported only from above }
+            - { pkg: github.com/routegate/routegate/internal/controllers/nodeipam, desc: a controller is imported only from above }
             - { pkg: github.com/routegate/routegate/internal/controllers/nodeinit, desc: a controller is imported only from above }
             - { pkg: github.com/routegate/routegate/internal/controllers/nodelifecycle, desc: a controller is imported only from above }
+            - { pkg: github.com/routegate/routegate/internal/controllers/failover, desc: a controller is imported only from above }
             - { pkg: github.com/routegate/routegate/internal/controllers/labelrules, desc: a controller is imported only from above }
             - { pkg: github.com/routegate/routegate/internal/controllers/prober, desc: a controller is imported only from above }
             - { pkg: github.com/routegate/routegate/internal/cli, desc: a controller is imported only from above }
@@ -85,20 +87,29 @@ linters:
           deny:
             - { pkg: github.com/routegate/routegate/internal/plan, desc: the contract and the backends know nothing of their callers }
             - { pkg: github.com/routegate/routegate/internal/gate, desc: the contract and the backends know nothing of their callers }
-            - { pkg: github.com/routegate/routegate/internal/routestate, desc: the contract and the backends know nothing of their callers }
+            - { pkg: github.com/routegate/routegate/internal/controllers, desc: the contract and the backends know nothing of their callers }
             - { pkg: github.com/routegate/routegate/internal/inventory, desc: the contract and the backends know nothing of their callers }
         pure-plan:
-          files: ["**/internal/{plan,routestate}/*.go", "!$test"]
+          files: ["**/internal/plan/*.go", "!$test"]
           deny:
-            - { pkg: k8s.io/client-go, desc: the plan and the state take values and return values }
+            - { pkg: k8s.io/client-go, desc: package plan takes values and returns values }
+  # Exceptions go here, and not in nolint comments. Checkouts share the linter's cache, and it
+  # looks for such a comment in the checkout that filled the cache, which may be gone.
   exclusions:
     presets: [std-error-handling]
+    paths: [providertest/mock_cloud\.go]
     rules:
       - { path: _test\.go, linters: [gocognit, unparam] }
       - { linters: [revive], text: "^(unused-parameter|context-as-argument)", path: (_test\.go|test/) }
+      - { linters: [reassign], text: ErrorHandlers, path: (_test\.go|internal/testing/) }
+      - { linters: [nilerr], path: (pods_test|cli/check)\.go } # There an error means "not yet", or becomes a finding.
+      - { linters: [bodyclose], path: test/lab/pods\.go }
+      - { linters: [staticcheck], text: GetEventRecorderFor, path: test/neighbours/ } # Karpenter takes only the old recorder.
 
 formatters:
   enable: [gofmt, goimports]
+  exclusions:
+    paths: [providertest/mock_cloud\.go]
   settings:
     goimports:
       local-prefixes: [github.com/routegate/routegate]

@@ -11,7 +11,7 @@ render() {
   cat >"$file" <<END
 # Generated from the chart by \`make generate\`. DO NOT EDIT.
 # routegate on $cloud, $purpose.
-# In your copy, set the image, --cluster-name and --cluster-cidr: see docs/install.md.
+# In your copy, set the image, --cluster-name and --cluster-cidr: see docs/getting-started/install.md.
 $(grep -v -e '^# Source: ' -e '^$' <<<"$yaml")
 END
 }

@@ -1,6 +1,29 @@
 # Generated from the chart by `make generate`. DO NOT EDIT.
 # routegate on aws, in place of the vendor's manager, with no load balancers.
-# In your copy, set the image, --cluster-name and --cluster-cidr: see docs/install.md.
+# In your copy, set the image, --cluster-name and --cluster-cidr: see docs/getting-started/install.md.
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: "routegate-probe"
+  labels:
+    app.kubernetes.io/instance: routegate
+    app.kubernetes.io/name: routegate-probe
+description: The routegate probe is scheduled early and evicted late, and never takes another pod's place.
+value: 1000000000
+preemptionPolicy: Never
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "routegate-probe"
+  labels:
+    app.kubernetes.io/instance: routegate
+    app.kubernetes.io/name: routegate-probe
+    pod-security.kubernetes.io/enforce: restricted
+  annotations:
+    # A pod on a dead node would keep it terminating, and the chart could not be installed again until that ended.
+    helm.sh/resource-policy: keep
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -26,6 +49,17 @@ metadata:
   labels:
     app.kubernetes.io/instance: routegate
     app.kubernetes.io/name: routegate
+---
+# It has no rights and no token. It owns the DaemonSet, which therefore goes when it does.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: routegate-probe
+  namespace: "routegate-probe"
+  labels:
+    app.kubernetes.io/instance: routegate
+    app.kubernetes.io/name: routegate-probe
+automountServiceAccountToken: false
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -54,6 +88,91 @@ data:
       - name: pod
         user:
           tokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+  probe.yaml: |
+    apiVersion: apps/v1
+    kind: DaemonSet
+    metadata:
+      # The manager knows the probe's pods by this name.
+      name: routegate-probe
+      namespace: "routegate-probe"
+      labels:
+        app.kubernetes.io/instance: routegate
+        app.kubernetes.io/name: routegate-probe
+    spec:
+      selector:
+        matchLabels:
+          app.kubernetes.io/name: routegate-probe
+      updateStrategy:
+        # A probe on a dead or cut-off node counts as unavailable, and a few of those must not stall an update.
+        rollingUpdate: {maxUnavailable: 50%}
+      template:
+        metadata:
+          labels:
+            app.kubernetes.io/instance: routegate
+            app.kubernetes.io/name: routegate-probe
+        spec:
+          serviceAccountName: routegate-probe
+          automountServiceAccountToken: false
+          enableServiceLinks: false
+          dnsPolicy: Default
+          priorityClassName: "routegate-probe"
+          tolerations:
+            - operator: Exists
+          affinity:
+            nodeAffinity:
+              requiredDuringSchedulingIgnoredDuringExecution:
+                nodeSelectorTerms:
+                  - matchExpressions:
+                      - {key: kubernetes.io/os, operator: In, values: [linux]}
+                      - {key: kubernetes.io/arch, operator: In, values: [amd64]}
+                      - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+                      - {key: type, operator: NotIn, values: [virtual-kubelet]}
+                  - matchExpressions:
+                      - {key: kubernetes.io/os, operator: In, values: [linux]}
+                      - {key: kubernetes.io/arch, operator: In, values: [arm64]}
+                      - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+                      - {key: type, operator: NotIn, values: [virtual-kubelet]}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            seccompProfile: {type: RuntimeDefault}
+          containers:
+            - name: probe
+              image: registry.example/routegate-probe:v0.2.0
+              imagePullPolicy: IfNotPresent
+              args: ["--pod-uid=$(POD_UID)"]
+              env:
+                - name: POD_UID
+                  valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+                # Go's memory would otherwise grow with the node's CPUs.
+                - {name: GOMAXPROCS, value: "1"}
+              ports:
+                - {name: probe, containerPort: 10269}
+              # The port closes while a call fails, which tells the manager to read the log.
+              readinessProbe:
+                tcpSocket: {port: 10270}
+                periodSeconds: 3
+                failureThreshold: 1
+              resources:
+                limits:
+                  memory: 32Mi
+                requests:
+                  cpu: 1m
+                  memory: 16Mi
+              terminationMessagePolicy: FallbackToLogsOnError
+              securityContext:
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+                capabilities: {drop: [ALL]}
+              volumeMounts:
+                - {name: challenge, mountPath: /etc/routegate-probe, readOnly: true}
+          volumes:
+            - name: challenge
+              downwardAPI:
+                items:
+                  - path: challenge
+                    fieldRef: {fieldPath: "metadata.annotations['routegate.io/probe-challenge']"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -65,7 +184,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get, list, watch, patch, update, delete]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [""]
     resources: [nodes/status]
     verbs: [patch]
@@ -114,6 +233,35 @@ rules:
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: routegate-probe
+  namespace: "routegate-probe"
+  labels:
+    app.kubernetes.io/instance: routegate
+    app.kubernetes.io/name: routegate-probe
+rules:
+  # The manager sends a challenge in an annotation, and reads the result in the log.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  # RBAC cannot limit a create to one name.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [create]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [routegate-probe]
+    verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [routegate-probe]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: routegate
@@ -122,6 +270,18 @@ metadata:
     app.kubernetes.io/instance: routegate
     app.kubernetes.io/name: routegate
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: routegate}
+subjects:
+  - {kind: ServiceAccount, name: routegate, namespace: "kube-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: routegate-probe
+  namespace: "routegate-probe"
+  labels:
+    app.kubernetes.io/instance: routegate
+    app.kubernetes.io/name: routegate-probe
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: routegate-probe}
 subjects:
   - {kind: ServiceAccount, name: routegate, namespace: "kube-system"}
 ---
@@ -151,7 +311,7 @@ spec:
         app.kubernetes.io/instance: routegate
         app.kubernetes.io/name: routegate
       annotations:
-        checksum/config: 280d527eab3e77a03882ce351059909486a75ec6d82e1bd3c072589fe507a22a
+        checksum/config: 489cabc7d516f1684ad9fe21e82e8646666cd3c1502d7a1846e4c8853197ca73
     spec:
       serviceAccountName: routegate
       # The pod network and cluster DNS may be waiting for this pod.
@@ -162,6 +322,7 @@ spec:
         - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
         - {key: routegate.io/route-pending, operator: Exists, effect: NoSchedule}
         - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
+        - {key: routegate.io/pod-network-problem, operator: Exists, effect: NoSchedule}
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
         - {key: node.cluster.x-k8s.io/uninitialized, operator: Exists, effect: NoSchedule}
@@ -211,6 +372,8 @@ spec:
             - --gate=enforce
             - --gate-taint-key=routegate.io/route-pending
             - --gate-settle-delay=0s
+            - --probe=auto
+            - --probe-namespace=routegate-probe
             - --kubeconfig=/etc/routegate/kubeconfig
             - --authentication-kubeconfig=/etc/routegate/kubeconfig
             - --authorization-kubeconfig=/etc/routegate/kubeconfig
@@ -219,6 +382,9 @@ spec:
             - --secure-port=10258
           image: registry.example/routegate:v0.2.0
           imagePullPolicy: IfNotPresent
+          env:
+            - name: ROUTEGATE_PROBE_DAEMONSET
+              value: /etc/routegate/probe.yaml
           resources:
             requests:
               cpu: 100m

@@ -1,5 +1,5 @@
-// Command routegate-probe runs on every node's pod network, and tests the path
-// to other nodes when the manager asks. See docs/probe.md.
+// Command routegate-probe runs on every node's pod network, and keeps testing the
+// path to the peers that the manager names. See docs/how-it-works/probe.md.
 package main
 
 import (
@@ -44,6 +44,12 @@ func run(pod, file string) error {
 	p := probe.Probe{Pod: pod, Port: probe.Port}
 	ended := make(chan error, 2)
 	go func() { ended <- p.Serve(ctx, listener) }()
-	go func() { ended <- p.Watch(ctx, file, os.Stdout) }()
+	monitor := probe.Monitor{
+		ReadChallenge: func() ([]byte, error) { return os.ReadFile(file) },
+		Call:          p.Call,
+		SetReady:      (&probe.Readiness{Address: fmt.Sprint(":", probe.ReadyPort)}).Set,
+		Log:           os.Stdout,
+	}
+	go func() { ended <- monitor.Run(ctx) }()
 	return <-ended
 }

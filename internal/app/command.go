@@ -116,7 +116,7 @@ func refuseArguments(_ *cobra.Command, args []string) error {
 	for _, arg := range args {
 		// Templated manifests leave empty arguments behind, and the vendors' managers allow them.
 		if arg != "" {
-			return fmt.Errorf("%w %q: use check, plan, explain, swap or cleanup, or see --help", errUnknownCommand, arg)
+			return fmt.Errorf("%w %q: use check, plan, explain, selftest, swap or cleanup, or see --help", errUnknownCommand, arg)
 		}
 	}
 	return nil

@@ -19,6 +19,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/routegate/routegate/internal/config"
+	"github.com/routegate/routegate/internal/controllers/prober"
+	"github.com/routegate/routegate/internal/leaderinfo"
+	"github.com/routegate/routegate/internal/version"
 )
 
 const releaseTimeout = 5 * time.Second
@@ -37,7 +40,7 @@ func (m *manager) elect(ctx context.Context) error {
 		return err
 	}
 	lock := &timedLock{Interface: inner, maxAge: election.RenewDeadline.Duration}
-	// The lease is renewed past the signal, for as long as writes are draining.
+	// After SIGTERM the lease is still renewed, until the writes under way have ended.
 	electing, stopElecting := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopElecting()
 	leading, lost := make(chan struct{}), make(chan struct{})
@@ -73,9 +76,9 @@ func (m *manager) elect(ctx context.Context) error {
 	return err
 }
 
-// watchForSuccessor ends the term as soon as the elector has seen another
-// holder, as it does after this process was frozen. Left alone, it would keep
-// trying to renew until its deadline.
+// watchForSuccessor calls end as soon as the elector has seen another holder. If this
+// process is frozen and another takes the lease, the elector notices on waking, but
+// keeps the controllers running while it tries to renew until its deadline.
 func watchForSuccessor(ctx context.Context, elector *leaderelection.LeaderElector, end func()) {
 	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, false, func(context.Context) (bool, error) {
 		return !elector.IsLeader(), nil
@@ -122,10 +125,31 @@ func (m *manager) newLock() (resourcelock.Interface, error) {
 		return nil, err
 	}
 	election := m.stock.ComponentConfig.Generic.LeaderElection
-	// The suffix tells our leader from another manager on the same lease.
-	identity := host + "_" + string(uuid.NewUUID()) + "_routegate"
-	return resourcelock.NewFromKubeconfig(election.ResourceLock, election.ResourceNamespace, election.ResourceName,
+	identity := host + "_" + string(uuid.NewUUID()) + config.IdentitySuffix
+	if m.shadow != nil {
+		identity += config.ShadowSuffix
+	}
+	lock, err := resourcelock.NewFromKubeconfig(election.ResourceLock, election.ResourceNamespace, election.ResourceName,
 		resourcelock.ResourceLockConfig{Identity: identity}, kubeconfig, election.RenewDeadline.Duration)
+	if lease, ok := lock.(*resourcelock.LeaseLock); ok {
+		lease.Client = leaderinfo.Annotating(lease.Client, func() leaderinfo.Info { return m.describe(identity) })
+	}
+	return lock, err
+}
+
+// describe returns what this replica says of itself, under that identity.
+func (m *manager) describe(identity string) leaderinfo.Info {
+	info := leaderinfo.Info{Holder: identity, Version: version.String(), Gate: leaderinfo.GateOff, Probe: string(prober.Off), FailOver: m.settings.FailOver}
+	if m.settings.RunsRoutes {
+		info.Gate, info.Probe = leaderinfo.GateObserve, string(m.settings.Probe.Mode)
+	}
+	if m.settings.Gates() {
+		info.Gate = leaderinfo.GateEnforce
+	}
+	if m.shadow != nil {
+		info.Shadow = m.shadow.Report()
+	}
+	return info
 }
 
 // release hands the lease on. If that fails, it expires by itself.

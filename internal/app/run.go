@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/client-go/tools/leaderelection"
-	"k8s.io/client-go/tools/record"
 	stockconfig "k8s.io/cloud-provider/app/config"
 	managerapp "k8s.io/controller-manager/app"
 	managerhealthz "k8s.io/controller-manager/pkg/healthz"
@@ -28,6 +27,7 @@ import (
 	"github.com/routegate/routegate/internal/metrics"
 	"github.com/routegate/routegate/internal/plan"
 	"github.com/routegate/routegate/internal/sanitize"
+	"github.com/routegate/routegate/internal/shadow"
 	"github.com/routegate/routegate/internal/version"
 	"github.com/routegate/routegate/pkg/providers"
 )
@@ -44,10 +44,14 @@ var connectBackoff = wait.Backoff{Duration: time.Second, Factor: 2, Steps: math.
 
 // manager is one replica.
 type manager struct {
+	began    time.Time
 	options  *config.Options
 	settings *config.Settings
 	stock    *stockconfig.CompletedConfig
-	recorder record.EventRecorder
+	recorder kube.Recorder
+	nodes    *kube.NodeCache
+	// shadow is nil without --shadow.
+	shadow *shadow.Shadow
 	// cloud is nil until it has been reached.
 	cloud       providers.Cloud
 	leaseHealth *leaderelection.HealthzAdaptor
@@ -62,11 +66,16 @@ func run(ctx context.Context, options *config.Options) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
-	m := &manager{options: options, settings: settings, leaseHealth: leaderelection.NewLeaderHealthzAdaptor(leaseHealthSlack)}
+	m := &manager{began: time.Now(), options: options, settings: settings, leaseHealth: leaderelection.NewLeaderHealthzAdaptor(leaseHealthSlack)}
 	if m.stock, err = options.Manager(); err != nil {
 		return err
 	}
-	m.recorder = kube.Recorder(ctx, m.stock.Client, "routegate")
+	if settings.Shadow {
+		if err := m.becomeShadow(ctx); err != nil {
+			return err
+		}
+	}
+	m.recorder = kube.NewRecorder(ctx, m.stock.Client, "routegate")
 	// The port outlives ctx, so that a leader passes its probes while it drains.
 	serving := make(chan struct{})
 	defer close(serving)
@@ -83,8 +92,9 @@ func run(ctx context.Context, options *config.Options) error {
 		klog.Warning(warning)
 	}
 
-	// A replica that cannot reach the cloud leaves the lease to one that can,
-	// unless it is here to release nodes.
+	m.nodes = kube.StartNodeCache(ctx, m.stock.VersionedClient)
+	// A replica that cannot reach the cloud stays out of the election, so that one that can
+	// will lead. With the gate off it joins at once, since releasing nodes needs no cloud.
 	if m.settings.Gates() {
 		_, err = m.connect(ctx)
 	}
@@ -129,7 +139,9 @@ func (m *manager) connectOnce(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	m.cloud = cloud
+	if m.cloud = cloud; m.shadow != nil {
+		m.cloud = m.shadow.Cloud(cloud)
+	}
 	metrics.SetFlag(metrics.CloudConnected.WithLabelValues(), true)
 	return nil
 }

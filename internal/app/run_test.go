@@ -59,7 +59,7 @@ func TestCloudThatCannotBeOpened(t *testing.T) {
 			m.settings.Factory = func(context.Context, providers.Config) (providers.Cloud, error) { return nil, tc.err }
 			synctest.Test(t, func(t *testing.T) {
 				events := record.NewFakeRecorder(100)
-				m.recorder = events
+				m.recorder.EventRecorder = events
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 				defer cancel()
 				_, err := m.connect(ctx)

@@ -8,7 +8,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/routegate/routegate/internal/plan"
-	"github.com/routegate/routegate/internal/probe"
 	"github.com/routegate/routegate/pkg/providers"
 )
 
@@ -60,15 +59,19 @@ func chain(v *view, node plan.Node, d plan.Decision) []link {
 	links = append(links, forwardingLink(v, v.VM(node.VMKey()).VM, d))
 	links = append(links, routeLinks(v, d)...)
 	for _, problem := range []plan.Problem{d.Problem, d.Warning} {
-		if problem.Cause == plan.CauseSubnetNotRouted {
+		switch problem.Cause {
+		case plan.CauseSubnetNotRouted, plan.CausePeersNotRouted:
 			links = append(links, broken("subnet", problem))
+		case plan.CauseAddressOutdated:
+			links = append(links, broken("address", problem))
+		default:
 		}
 	}
 	if obstacle := v.initializationObstacle(node); obstacle.Cause != "" {
 		links = append(links, broken("initialisation", obstacle))
 	}
-	if v.Policy.AwaitProbe || d.Problem.Cause.IsProbe() {
-		links = append(links, probeLink(v.nodes[node.Name], node, d))
+	if v.probes() || d.Problem.Cause.IsProbe() {
+		links = append(links, probeLink(v, node, d))
 	}
 	return links
 }
@@ -96,9 +99,10 @@ func nodeLinks(v *view, node plan.Node, d plan.Decision) (links []link) {
 		{"provider ID", cmp.Or(v.nodes[node.Name].Spec.ProviderID, "none yet; the VM is looked up by name"), false,
 			[]plan.Cause{plan.CauseNoProviderID, plan.CauseBadProviderID}},
 		{"VM", fmt.Sprintf("%s is %s in %s", vm.ID, vm.State, vm.Zone), vmUnread,
-			[]plan.Cause{plan.CauseVMNotFound, plan.CauseVMStarting, plan.CauseVMStopped, plan.CauseVMTerminated, plan.CauseVMUnroutable}},
+			[]plan.Cause{plan.CauseVMNotFound, plan.CauseVMStarting, plan.CauseVMStopping, plan.CauseVMStopped, plan.CauseVMTerminated, plan.CauseVMUnroutable}},
 		// Programs know this link by its name.
-		{"pod ranges", fmt.Sprint(node.PodCIDRs), false, []plan.Cause{plan.CauseNoPodRange, plan.CauseVMHasNoRange, plan.CauseVMRangeChanged}},
+		{"pod ranges", fmt.Sprint(node.PodCIDRs), len(node.PodCIDRs) == 0 && d.Problem.Cause == plan.CauseDuplicateRange,
+			[]plan.Cause{plan.CauseNoPodRange, plan.CauseClusterCIDRFull, plan.CauseVMHasNoRange, plan.CauseVMRangeChanged}},
 	} {
 		if step.failed || slices.Contains(step.causes, d.Problem.Cause) {
 			return append(links, broken(step.name, d.Problem))
@@ -139,19 +143,6 @@ func routeLinks(v *view, d plan.Decision) (links []link) {
 		}
 	}
 	return links
-}
-
-func probeLink(object *v1.Node, node plan.Node, d plan.Decision) link {
-	const name = "probe"
-	switch {
-	case !probe.Runs(object.Labels[v1.LabelOSStable], object.Labels[v1.LabelArchStable]):
-		return working(name, "this node cannot run it, so its routes alone decide")
-	case d.Problem.Cause.IsProbe():
-		return broken(name, d.Problem)
-	case node.Gated():
-		return link{Name: name, State: linkUnknown, Detail: "it runs once the links above work"}
-	}
-	return working(name, "not needed, since the gate is open")
 }
 
 func gateLink(node plan.Node, taintKey string) link {

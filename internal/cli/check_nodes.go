@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -18,12 +18,13 @@ const (
 	joinTime       = 2 * time.Minute
 )
 
-const explainRemedy = "Run explain NODE for the cause and its fix."
+const explainRemedy = "Run explain NODE to see the cause and the fix."
 
 // blockingCauses keep a node from being routed, and have no check of their own.
 var blockingCauses = []plan.Cause{
 	plan.CauseOutsideCluster, plan.CauseDuplicateRange, plan.CauseForeignRoute, plan.CauseVMUnroutable, plan.CauseRouteInUse,
 	plan.CauseRouteInactive, plan.CauseQuota, plan.CauseDenied, plan.CauseCloudWriteFailed, plan.CauseSubnetNotRouted, plan.CauseVMRangeChanged,
+	plan.CauseAddressOutdated,
 }
 
 // nodesWhere names the managed Nodes that match.
@@ -40,172 +41,166 @@ func (v *view) nodesWith(causes ...plan.Cause) []string {
 	return v.nodesWhere(func(_ plan.Node, d plan.Decision) bool { return slices.Contains(causes, d.Problem.Cause) })
 }
 
-// judgeReads is judge for a check that finds nobody at fault when the cloud cannot be read.
-func (r *checkReport) judgeReads(v *view, check string, culprits []string, fine, problem, remedy string) {
-	if len(culprits) == 0 && (v.unreadVM(v.VMKeys()) != nil || !v.Routes.Good() && v.needsRoutes()) {
-		r.add(check, providers.StatusUnknown, "the routes, or some VM, could not be read", "")
-		return
+// unreadable is the last concern of a check that would find nobody at fault when the cloud cannot be read.
+func (c *checker) unreadable() concern {
+	var what []string
+	if !c.Routes.Good() && c.needsRoutes() {
+		what = append(what, "the routes")
 	}
-	r.judge(check, culprits, fine, problem, remedy)
-}
-
-func (r *checkReport) checkNodes(v *view, leading leader) {
-	r.checkManaged(v)
-	r.checkVMs(v)
-	r.checkInitialization(v, leading)
-	if v.settings.RunsRoutes || v.settings.CloudPodCIDRs {
-		r.checkPodCIDRs(v)
+	if c.unreadVM(c.VMKeys()) != nil {
+		what = append(what, "some VMs")
 	}
-	if v.settings.RunsRoutes {
-		r.checkSettings(v)
-		r.checkForwarding(v)
-		r.checkRoutable(v)
-	}
+	return concern{status: providers.StatusUnknown, problem: "these could not be read", culprits: what}
 }
 
 // checkManaged looks for exemptions that nobody chose.
-func (r *checkReport) checkManaged(v *view) {
-	const check = "managed-nodes"
-	all := v.Fleet.Nodes()
-	var nameless, details, remedies []string
+func (c *checker) checkManaged() providers.Finding {
+	all := c.Fleet.Nodes()
+	var allExempt, nameless, labelled []string
 	for _, node := range all {
 		if node.Exempt == plan.ExemptNoProviderID {
 			nameless = append(nameless, node.Name)
+		} else if node.Exempt == plan.ExemptLabel && node.VM != "" {
+			labelled = append(labelled, node.Name)
+		}
+		if c.Fleet.Managed() == 0 {
+			allExempt = append(allExempt, fmt.Sprintf("%s (%s)", node.Name, node.Exempt))
 		}
 	}
-	if foreign := v.foreignOnOurVMs(); len(foreign) > 0 {
-		details, remedies = append(details, foreignProblem+": "+firstFew(foreign)), append(remedies, foreignRemedy)
-	}
-	if len(nameless) > 0 {
-		details = append(details, "these have no provider ID, and get no route: "+firstFew(nameless))
-		remedies = append(remedies, "Register them again with the kubelet's --cloud-provider=external, or label them "+plan.IgnoreLabel+" if they are not this cloud's.")
-	}
-	status, summary := providers.StatusOK, fmt.Sprintf("%d of %d Nodes are managed", v.Fleet.Managed(), len(all))
-	if len(all) > 0 && v.Fleet.Managed() == 0 {
-		status, summary = providers.StatusFailed, fmt.Sprintf("every Node is exempt, such as %s: %s", all[0].Name, all[0].Exempt)
-		remedies = append(remedies, "Check the kubeconfig's context, --cloud-provider and --node-selector, and that kubelets run with --cloud-provider=external.")
-	} else if len(details) > 0 {
-		status = providers.StatusWarning
-	}
-	r.add(check, status, strings.Join(append([]string{summary}, details...), "; "), strings.Join(remedies, " "))
+	summary := fmt.Sprintf("%d of %d Nodes are managed", c.Fleet.Managed(), len(all))
+	return judge(summary,
+		failure("every Node is exempt", allExempt, "Check the kubeconfig's context, --cloud-provider and --node-selector, and that kubelets run with --cloud-provider=external."),
+		warning("these "+foreignProblem, c.foreignOnOurVMs(), foreignRemedy),
+		warning("these Nodes have no provider ID, and get no route", nameless,
+			"Register them again with the kubelet's --cloud-provider=external, or label them "+plan.IgnoreLabel+" if they are not this cloud's."),
+		// The label is usually meant, so it is no warning.
+		concern{status: providers.StatusOK, problem: summary + "; these run on this cloud's VMs, but get no route because of their label " + plan.IgnoreLabel, culprits: labelled})
 }
 
-func (r *checkReport) checkVMs(v *view) {
-	const check = "node-vms"
-	if err := v.unreadVM(v.VMKeys()); err != nil {
-		r.addError(check, err, plan.Remedies[plan.CauseCloudUnreadable])
-		return
+func (c *checker) checkVMs() providers.Finding {
+	if err := c.unreadVM(c.VMKeys()); err != nil {
+		return cloudUnread(err, plan.Remedies[plan.CauseCloudUnreadable])
 	}
-	lost := v.nodesWith(plan.CauseVMNotFound, plan.CauseNoProviderID, plan.CauseBadProviderID)
-	takenOver := v.nodesWhere(func(node plan.Node, d plan.Decision) bool {
+	takenOver := c.nodesWhere(func(node plan.Node, d plan.Decision) bool {
 		return node.Ready && d.Problem.Cause == plan.CauseVMTerminated
 	})
-	if len(lost) == 0 && len(takenOver) > 0 {
-		r.add(check, providers.StatusWarning, "these Nodes are Ready, but their VMs are terminated: "+firstFew(takenOver), plan.Remedies[plan.CauseVMTerminated])
-		return
-	}
-	r.judge(check, lost, "the cloud shows the VM of every managed Node",
-		"the cloud shows no VM for", "Check that the kubeconfig and the cloud credentials are of one cluster; explain NODE says more.")
+	return judge("the cloud shows the VM of every managed Node",
+		failure("the cloud shows no VM for these Nodes", c.nodesWith(plan.CauseVMNotFound, plan.CauseNoProviderID, plan.CauseBadProviderID),
+			"Check that the kubeconfig and the cloud credentials belong to the same cluster. "+explainRemedy),
+		warning("these Nodes are Ready, but their VMs are terminated", takenOver, plan.Remedies[plan.CauseVMTerminated]))
 }
 
-func (r *checkReport) checkInitialization(v *view, leading leader) {
-	const check = "node-initialization"
+func (c *checker) checkInitialization() providers.Finding {
 	var stuck, unattended []string
-	for _, node := range v.Fleet.Nodes() {
-		overdue := node.Uninitialized && node.Exempt != plan.ExemptForeign && v.Now.Sub(node.Created) > joinTime
-		switch obstacle := v.initializationObstacle(node); {
+	for _, node := range c.Fleet.Nodes() {
+		overdue := node.Uninitialized && node.Exempt != plan.ExemptForeign && c.Now.Sub(node.Created) > joinTime
+		switch obstacle := c.initializationObstacle(node); {
 		case obstacle.Cause != "":
 			stuck = append(stuck, node.Name+" ("+obstacle.Message+")")
-		case overdue && (leading.holder != "" || node.Condition.ClosedByUs()):
+		case overdue && (c.leading.Holder != "" || node.Condition.ClosedByUs()):
 			// A manager has seen it, so something refuses the write, or nobody runs cloud-node.
 			stuck = append(stuck, node.Name)
 		case overdue:
 			unattended = append(unattended, node.Name)
 		}
 	}
-	if len(stuck) == 0 && len(unattended) > 0 {
-		r.add(check, providers.StatusWarning, "no manager has initialised "+firstFew(unattended), "In a new cluster, install routegate. Otherwise: "+plan.Remedies[plan.CauseNotInitialized])
-		return
-	}
-	r.judge(check, stuck, "no Node is stuck uninitialised", "these Nodes stay uninitialised", explainRemedy)
+	return judge("no Node is stuck uninitialised",
+		failure("these Nodes stay uninitialised", stuck, explainRemedy),
+		warning("no manager has initialised these Nodes", unattended, "In a new cluster, install routegate. Otherwise: "+plan.Remedies[plan.CauseNotInitialized]))
 }
 
-func (r *checkReport) checkPodCIDRs(v *view) {
-	remedy := plan.Remedies[plan.CauseNoPodRange]
-	if v.settings.CloudPodCIDRs {
-		remedy = plan.Remedies[plan.CauseVMHasNoRange]
+const allocatorRemedy = "A running manager allocates the pod CIDR. If this lasts, check that a manager is leading, and see the Node's events."
+
+func (c *checker) checkPodCIDRs() providers.Finding {
+	waiting := failure("these Nodes have no pod CIDR", c.nodesWhere(func(node plan.Node, _ plan.Decision) bool {
+		return len(node.PodCIDRs) == 0 && c.Now.Sub(node.Created) > allocationTime
+	}), remedyFor(c.view, cmp.Or(c.NoRoom.Cause, plan.CauseNoPodRange)))
+	if c.settings.CloudPodCIDRs {
+		waiting.remedy = plan.Remedies[plan.CauseVMHasNoRange]
+	} else if len(c.Policy.Pools) > 0 && c.NoRoom.Cause == "" && c.leading.Holder == "" {
+		// Every Node of a new EKS cluster is like this until routegate is installed.
+		waiting.status, waiting.problem = providers.StatusWarning, "no manager has given these Nodes a pod CIDR"
 	}
-	waiting := v.nodesWhere(func(node plan.Node, _ plan.Decision) bool {
-		return len(node.PodCIDRs) == 0 && v.Now.Sub(node.Created) > allocationTime
+	return judge("no Node is left without a pod CIDR",
+		failure("these Nodes' VMs no longer own their pod CIDRs", c.nodesWith(plan.CauseVMRangeChanged), plan.Remedies[plan.CauseVMRangeChanged]), waiting)
+}
+
+// checkRoom says how many more nodes routegate's allocator can serve. It warns at the same share as the alert does.
+func (c *checker) checkRoom() providers.Finding {
+	if c.settings.RunsRoutes && !c.Routes.Good() {
+		return found(providers.StatusUnknown, "the routes could not be read, and no pod CIDR is given out until they can", "")
+	}
+	status, remedy := providers.StatusOK, ""
+	var details []string
+	for _, pool := range c.Policy.Pools {
+		room, size := c.Room(pool), pool.Size()
+		details = append(details, fmt.Sprintf("%.0f of the %.0f /%ds in %v are free", room, size, pool.Bits, pool.Ranges))
+		if room < size/10 {
+			status, remedy = providers.StatusWarning, plan.Remedies[plan.CauseClusterCIDRFull]
+		}
+	}
+	if c.NoRoom.Cause != "" {
+		status, remedy = providers.StatusFailed, plan.Remedies[c.NoRoom.Cause]
+	}
+	return found(status, strings.Join(details, "; "), remedy)
+}
+
+func (c *checker) checkSettings() providers.Finding {
+	if wrong := c.WrongSettings(); len(wrong) > 0 {
+		return found(providers.StatusFailed, strings.Join(wrong, " "), "Correct that flag. Until then existing routes keep working, but routegate does not repair them.")
+	}
+	outside := c.nodesWhere(func(_ plan.Node, d plan.Decision) bool {
+		return slices.ContainsFunc(d.Links, func(l plan.Link) bool { return l.Route != nil && !c.Policy.Covers(l.Slot.Range) })
 	})
-	r.judge("pod-ranges", waiting, "no Node is left without a pod CIDR", "nothing has given a pod CIDR to", remedy)
+	return judge("--cluster-cidr and --cluster-name fit the Nodes and their routes",
+		warning("these Nodes' routes are outside --cluster-cidr, and would not be repaired", outside, plan.Remedies[plan.CauseOutsideCluster]), c.unreadable())
 }
 
-func (r *checkReport) checkSettings(v *view) {
-	const check = "settings"
-	if wrong := v.WrongSettings(); len(wrong) > 0 {
-		r.add(check, providers.StatusFailed, strings.Join(wrong, " "), "Correct that flag. Until then existing routes keep working, but routegate does not look after them.")
-		return
-	}
-	outside := v.nodesWhere(func(_ plan.Node, d plan.Decision) bool {
-		return slices.ContainsFunc(d.Links, func(l plan.Link) bool { return l.Route != nil && !v.Policy.Covers(l.Slot.Range) })
-	})
-	if len(outside) > 0 {
-		r.add(check, providers.StatusWarning, "these Nodes' routes are outside --cluster-cidr, and would not be repaired: "+firstFew(outside), plan.Remedies[plan.CauseOutsideCluster])
-		return
-	}
-	r.judgeReads(v, check, nil, "--cluster-cidr and --cluster-name fit the Nodes and their routes", "", "")
-}
-
-func (r *checkReport) checkForwarding(v *view) {
-	const check = "forwarding"
-	off := v.nodesWhere(func(node plan.Node, d plan.Decision) bool {
-		read := v.VM(node.VMKey())
+func (c *checker) checkForwarding() providers.Finding {
+	off := failure("these Nodes' VMs cannot forward pod traffic", c.nodesWhere(func(node plan.Node, d plan.Decision) bool {
+		read := c.VM(node.VMKey())
 		return read.Found() && !read.VM.Forwarding && d.Evidence == plan.Unrouted && d.UsesRoutes
+	}), c.Traits.ForwardingRemedy)
+	if c.Traits.EnablesForwarding && len(off.culprits) > 0 {
+		return found(providers.StatusOK, fmt.Sprintf("the manager will turn forwarding on for %d VMs", len(off.culprits)), "")
+	}
+	return judge("every VM that needs to forward pod traffic can do so", off, c.unreadable())
+}
+
+func (c *checker) checkRoutable() providers.Finding {
+	unrouted := c.nodesWhere(func(node plan.Node, d plan.Decision) bool {
+		return node.InService() && d.Evidence == plan.Unrouted && !slices.Contains(blockingCauses, d.Problem.Cause)
 	})
-	if v.Traits.EnablesForwarding && len(off) > 0 {
-		r.add(check, providers.StatusOK, fmt.Sprintf("the manager will turn it on for %d VMs", len(off)), "")
-		return
-	}
-	r.judgeReads(v, check, off, "every VM that needs to can forward", "these Nodes' VMs cannot forward", v.Traits.ForwardingRemedy)
+	cutOff := c.nodesWhere(func(_ plan.Node, d plan.Decision) bool { return d.Warning.Cause == plan.CauseSubnetNotRouted })
+	return judge("nothing is in the way of any Node's routes",
+		failure("these Nodes cannot be routed", c.nodesWith(blockingCauses...), explainRemedy),
+		warning("these Nodes take pods, but have no working route", unrouted, "A running manager repairs the routes. If one is running, the Nodes' events say why its writes fail."),
+		warning("these Nodes take pods, but their subnet has no routes to other nodes' pods", cutOff, plan.Remedies[plan.CauseSubnetNotRouted]),
+		c.unreadable())
 }
 
-func (r *checkReport) checkRoutable(v *view) {
-	const check = "routable-nodes"
-	blocked := v.nodesWith(blockingCauses...)
-	unrouted := v.nodesWhere(func(node plan.Node, d plan.Decision) bool { return node.InService() && d.Evidence == plan.Unrouted })
-	cutOff := v.nodesWhere(func(_ plan.Node, d plan.Decision) bool { return d.Warning.Cause == plan.CauseSubnetNotRouted })
-	switch {
-	case len(blocked) == 0 && len(unrouted) > 0:
-		r.add(check, providers.StatusWarning, "these Nodes take pods, and have no working route: "+firstFew(unrouted),
-			"A running manager repairs them. If one is running, the Nodes' events say why its writes fail.")
-	case len(blocked) == 0 && len(cutOff) > 0:
-		r.add(check, providers.StatusWarning, "these Nodes take pods, and their subnet has no way to other nodes' pods: "+firstFew(cutOff), plan.Remedies[plan.CauseSubnetNotRouted])
-	default:
-		r.judgeReads(v, check, blocked, "nothing is in the way of any Node's routes", "these Nodes cannot be routed", explainRemedy)
+func (c *checker) checkSharedRange() providers.Finding {
+	shared := warning("another cluster may share --cluster-cidr, because these routes inside it serve no Node of this cluster", nil, "")
+	for _, route := range c.Routes.Routes {
+		if c.HasAnotherClustersName(route) || len(c.Leftovers([]providers.Route{route}).Held) > 0 {
+			shared.culprits = slices.Compact(append(shared.culprits, route.Destination.String()+" to "+plan.NextHop(route)))
+			shared.remedy = cmp.Or(shared.remedy, "A node that is given one of those CIDRs stays gated. Give each cluster its own CIDR. "+
+				"If the route is this cluster's and nothing uses it, run: "+plan.RemovalCommand(route.Destination))
+		}
 	}
+	return judge("no route inside --cluster-cidr leads to another cluster's VM", shared, c.unreadable())
 }
 
-// overruleQuota puts what the cloud has answered in place of the backend's count, which can only assume the quota.
-func (r *checkReport) overruleQuota(v *view) {
-	const check = "route-quota"
-	if refused := v.nodesWith(plan.CauseQuota); len(refused) > 0 {
-		r.Findings = slices.DeleteFunc(r.Findings, func(f providers.Finding) bool { return f.Check == check })
-		r.add(check, providers.StatusFailed, "the quota is used up: the cloud has refused the routes of "+firstFew(refused), plan.Remedies[plan.CauseQuota]+
-			" Pod CIDRs from the cloud (--cidr-allocator-type=CloudAllocator) need no routes: alias IP ranges on GCE, IPv6 prefixes on AWS.")
-	}
-}
-
-func (r *checkReport) checkPodAddresses(ctx context.Context, v *view) {
-	const check = "pod-addresses"
-	outside, err := v.podsOutside(ctx, "")
+func (c *checker) checkPodAddresses(ctx context.Context) providers.Finding {
+	pods, err := c.readPods(ctx, "")
 	if err != nil {
-		r.addUnread(check, err, "list pods")
-		return
+		return clusterUnread(err, "list pods")
 	}
 	var examples []string
-	for _, node := range slices.Sorted(maps.Keys(outside)) {
-		examples = append(examples, node+" ("+outside[node][0]+")")
+	for _, node := range c.Fleet.Nodes() {
+		if outside := pods[node.Name].outside; len(outside) > 0 {
+			examples = append(examples, node.Name+" ("+outside[0]+")")
+		}
 	}
-	r.judge(check, examples, "every running pod is inside its Node's pod CIDR", "these Nodes run pods outside their pod CIDR", podsOutsideRemedy)
+	return judge("every running pod is inside its Node's pod CIDR", failure("these Nodes run pods outside their pod CIDR", examples, podsOutsideRemedy))
 }

@@ -41,10 +41,10 @@ func TestPlanListsWhatTheControllersThenDo(t *testing.T) {
 			listed = append(listed, change.Action+" "+change.Node)
 		}
 		want := []string{
-			"replace 10.244.4.0/24", "create 10.244.1.0/24", "delete 10.244.3.0/24", "delete 10.244.5.0/24",
+			"replace 10.244.4.0/24", "create 10.244.1.0/24", "delete 10.244.3.0/24",
 			"close heir", "open heir", "close n2", "taint n2", "delete n3",
 		}
-		if !slices.Equal(listed, want) || len(first.LeftAlone) != 1 || !first.Problems[0].Available {
+		if !slices.Equal(listed, want) || len(first.LeftAlone) != 2 || !first.Problems[0].Available {
 			t.Fatalf("plan lists %q, want %q; %+v", listed, want, first)
 		}
 
@@ -53,7 +53,7 @@ func TestPlanListsWhatTheControllersThenDo(t *testing.T) {
 		t.WantServed("heir", "n1")
 		t.WantClosed("n2", plan.CauseVMStopped, "")
 		kept := slices.DeleteFunc(slices.Clone(before), func(r sim.Route) bool { return !slices.Contains(t.Cloud.State().Routes, r) })
-		t.WantCount("routes taken away", len(before)-len(kept), 3, 3)
+		t.WantCount("routes taken away", len(before)-len(kept), 2, 2)
 		t.WantCount("routes added", len(t.Cloud.State().Routes)-len(kept), 2, 2)
 		second := decode[planReport](t, Attention, "plan")
 		t.WantCount("changes in a second plan", second.changes(), 0, 0)

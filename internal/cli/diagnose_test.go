@@ -73,7 +73,7 @@ func TestOtherReasonsForStayingUninitializedAreNamed(t *testing.T) {
 			t.Cloud.ChangeVM("a", func(vm *providers.VM) { vm.ProviderID = "" })
 		}, plan.CauseNotInitialized, "gives its VM no provider ID"},
 		"a webhook refuses": {func(t sim.Test) {
-			time.AfterFunc(joinTime, func() { add(t, heldLease("routegate", "a_1")) })
+			time.AfterFunc(joinTime, func() { add(t, heldLease("routegate", "a_1_routegate")) })
 			t.API.Misbehave(func(f *sim.APIFaults) {
 				f.WriteErr = apierrors.NewForbidden(v1.Resource("nodes"), "a", errors.New("the policy wants a team label"))
 			})

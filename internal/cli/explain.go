@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/routegate/routegate/internal/gate"
 	"github.com/routegate/routegate/internal/kube"
@@ -17,8 +18,8 @@ import (
 func (s *invocation) explainCommand() *cobra.Command {
 	return s.define(&cobra.Command{
 		Use: "explain [NODE]", Short: "Say why a node is waiting", Args: cobra.MaximumNArgs(1),
-		Long: "Explain follows a node from its VM to its gate, and names the first broken link and its fix.\n" +
-			"Without a name it prints one row for each node. It writes nothing.",
+		Long: "Explain shows each thing that a node needs before it takes pods, from its VM to its gate,\n" +
+			"and names the first that is broken, with the fix. Without NODE it lists every node. It writes nothing.",
 		Example: s.examples("explain", "explain node-7"), ValidArgsFunction: s.completeNode,
 	}, func(ctx context.Context, args []string) (report, error) { return s.explain(ctx, args) })
 }
@@ -26,14 +27,16 @@ func (s *invocation) explainCommand() *cobra.Command {
 func (s *invocation) completeNode(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	if client, err := s.connectKube(); err == nil && len(args) == 0 {
 		// A shell has no place for an error.
-		_ = kube.Each(cmd.Context(), client.CoreV1().Nodes(), func(node *v1.Node) { names = append(names, node.Name) })
+		_ = kube.EachItem(cmd.Context(), client.CoreV1().Nodes().List, metav1.ListOptions{}, func(node *v1.Node) { names = append(names, node.Name) })
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 type explainReport struct {
+	// Cluster is left out when one node was asked for.
+	Cluster  *overview     `json:"cluster,omitempty"`
 	Nodes    []explanation `json:"nodes"`
-	Warnings []string      `json:"warnings"`
+	Warnings warnings      `json:"warnings"`
 	// detailed is set when one node was asked for.
 	detailed bool
 }
@@ -49,7 +52,9 @@ type explanation struct {
 	Message        string     `json:"message,omitempty"`
 	Remedy         string     `json:"remedy,omitempty"`
 	LastWriteError string     `json:"lastWriteError,omitempty"`
-	Chain          []link     `json:"chain"`
+	// UnreachablePods counts the pods that run on a node without a working route.
+	UnreachablePods int    `json:"unreachablePods,omitempty"`
+	Chain           []link `json:"chain"`
 }
 
 const (
@@ -59,14 +64,16 @@ const (
 )
 
 func (s *invocation) explain(ctx context.Context, names []string) (*explainReport, error) {
-	v, err := s.lookAtCluster(ctx)
-	if err != nil {
+	v, err := s.look(ctx)
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if !v.settings.RunsRoutes {
+	case !v.settings.RunsRoutes:
 		return nil, errRoutesOff
+	case v.nodesErr != nil:
+		return nil, v.nodesErr
 	}
-	r := &explainReport{Nodes: []explanation{}, Warnings: append([]string{}, v.WrongSettings()...), detailed: len(names) == 1}
+	r := &explainReport{Nodes: []explanation{}, Warnings: append(warnings{}, v.WrongSettings()...), detailed: len(names) == 1}
 	nodes, name := v.Fleet.Nodes(), ""
 	if r.detailed {
 		name = strings.TrimPrefix(names[0], "node/")
@@ -76,38 +83,41 @@ func (s *invocation) explain(ctx context.Context, names []string) (*explainRepor
 		}
 		nodes = []plan.Node{node}
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	s.progress.sayf("Reading the pods")
-	outside, err := v.podsOutside(ctx, name)
-	if err != nil {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("The pods' addresses were not checked: %v", err))
+	pods, err := v.readPods(ctx, name)
+	r.Warnings.addError("Could not read the pods", err)
+	if v.probes() {
+		r.Warnings.addError("Could not read the probes' results", v.inspectProbes(ctx, nodes))
 	}
 	for _, node := range nodes {
-		e := explainNode(v, node, outside[node.Name])
-		if r.detailed && node.Uninitialized && e.LastWriteError == "" {
-			e.LastWriteError = v.initializationFailure(ctx, node)
-		}
-		r.Nodes = append(r.Nodes, e)
+		r.Nodes = append(r.Nodes, v.explainNode(node, pods[node.Name]))
+	}
+	if !r.detailed {
+		r.Cluster, err = v.overview(ctx)
+		r.Warnings.addError("Could not tell which manager leads", err)
+	} else if node := nodes[0]; node.Uninitialized && r.Nodes[0].LastWriteError == "" {
+		// The event has what the manager last ran into, such as a webhook's refusal.
+		failed := v.latestEvents(ctx, "involvedObject.name="+name, func(event *v1.Event) bool { return event.Reason == "InitializationFailed" })
+		r.Nodes[0].LastWriteError = cmp.Or(failed[node.UID], &v1.Event{}).Message
 	}
 	return r, nil
 }
 
-func explainNode(v *view, node plan.Node, podsOutside []string) explanation {
+func (v *view) explainNode(node plan.Node, pods nodePods) explanation {
 	d := v.decide(node)
-	problem, links := firstBreak(v, node, d), chain(v, node, d)
-	if len(podsOutside) > 0 {
-		outside := plan.Problem{Cause: causePodsOutside, Message: fmt.Sprintf("These pods are outside %v, so nothing reaches them: %s.", node.PodCIDRs, firstFew(podsOutside))}
+	problem, links, last := firstBreak(v, node, d), chain(v, node, d), gateLink(node, v.Policy.TaintKey)
+	if len(pods.outside) > 0 {
+		outside := plan.Problem{Cause: causePodsOutside, Message: fmt.Sprintf("These pods are outside %v, so nothing reaches them: %s.", node.PodCIDRs, firstFew(pods.outside))}
 		problem, links = cmp.Or(problem, outside), append(links, broken("pods", outside))
 	}
 	e := explanation{
-		Node: node.Name, VM: string(cmp.Or(node.VM, v.VM(node.VMKey()).VM.ID)), Ranges: cidrTexts(node), Gate: gateOpen,
+		Node: node.Name, VM: string(cmp.Or(node.VM, v.VM(node.VMKey()).VM.ID)), Ranges: cidrTexts(node), Gate: last.State,
 		Confirmed: d.Evidence == plan.Confirmed, Cause: problem.Cause, Message: problem.Message, Remedy: remedyFor(v, problem.Cause),
-		LastWriteError: d.History.Failure.Message, Chain: append(links, gateLink(node, v.Policy.TaintKey)),
+		LastWriteError: d.History.Failure.Message, Chain: append(links, last),
 	}
-	if node.Gated() || node.Condition.Status == v1.ConditionTrue {
-		e.Gate = gateClosed
-	} else if node.Exempt != "" {
+	if d.Evidence == plan.Unrouted {
+		e.UnreachablePods = pods.drainable
+	}
+	if e.Gate == gateOpen && node.Exempt != "" {
 		e.Gate = gateExempt
 	}
 	if e.Cause == "" && e.Gate == gateClosed {
@@ -130,9 +140,11 @@ func remedyFor(v *view, cause plan.Cause) string {
 	case cause == causePodsOutside:
 		return podsOutsideRemedy
 	case cause == plan.CauseForwardingOff && v.Traits.EnablesForwarding:
-		return "A running manager turns it on. If this lasts, check that one is leading."
+		return "A running manager turns forwarding on. If this lasts, check that a manager is leading."
 	case cause == plan.CauseNoPodRange && v.settings.CloudPodCIDRs:
-		return "A running manager copies it from the VM. If this lasts, check that one is leading."
+		return "A running manager copies the pod CIDR from the VM. If this lasts, check that a manager is leading."
+	case cause == plan.CauseNoPodRange && len(v.Policy.Pools) > 0:
+		return allocatorRemedy
 	}
 	return plan.Remedies[cause]
 }
@@ -162,15 +174,24 @@ func (r *explainReport) exitCode() ExitCode {
 }
 
 func (r *explainReport) print(p *printer) {
-	defer p.warnings(r.Warnings)
-	if !r.detailed {
+	if r.detailed {
+		r.Nodes[0].print(p)
+	} else {
+		r.Cluster.print(p)
 		p.table("", "NODE|GATE|POD CIDRS|VM|CAUSE|DETAIL", rowsOf(r.Nodes, func(e explanation) []string {
 			return []string{e.Node, e.Gate, strings.Join(e.Ranges, ","), e.VM, string(e.Cause), e.Message}
 		}))
-		p.linef("Nodes: %d. Name one for its whole chain.", len(r.Nodes))
-		return
+		p.linef("Nodes: %d. Run explain NODE for one node's details and the fix.", len(r.Nodes))
 	}
-	e := r.Nodes[0]
+	for _, e := range r.Nodes {
+		if e.UnreachablePods > 0 {
+			p.linef("Unreachable pods: %d on %s. Their Services still send them traffic. If other nodes work, move them: kubectl drain %[2]s --ignore-daemonsets", e.UnreachablePods, e.Node)
+		}
+	}
+	r.Warnings.print(p)
+}
+
+func (e explanation) print(p *printer) {
 	p.table("Node "+e.Node, "LINK|STATE|DETAIL", rowsOf(e.Chain, func(l link) []string { return []string{l.Name, l.State, l.Detail} }))
 	if e.Message == "" {
 		p.linef("Nothing holds this node back.")

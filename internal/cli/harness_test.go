@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/routegate/routegate/internal/cli/discovery"
 	"github.com/routegate/routegate/internal/config"
 	"github.com/routegate/routegate/internal/plan"
 	"github.com/routegate/routegate/internal/testing/sim"
@@ -41,8 +42,7 @@ var (
 func init() {
 	for _, name := range []string{"sim", "aws", "gce"} {
 		providers.Register(name, func(_ context.Context, config providers.Config) (providers.Cloud, error) {
-			text, _ := os.ReadFile(config.File)
-			opened, openedText = config, string(text)
+			opened, openedText = config, string(config.Content)
 			return cloudUnderTest, nil
 		})
 	}
@@ -62,13 +62,21 @@ func must(t sim.Test, err error) {
 	}
 }
 
+// wrapClient, if set, changes the client that commands get.
+var wrapClient func(kubernetes.Interface) kubernetes.Interface
+
 // run runs a command with exactly these arguments.
 func run(t sim.Test, args ...string) result {
 	t.Helper()
 	options, err := config.New()
 	must(t, err)
 	cloudUnderTest, opened, openedText = t.Backend, providers.Config{}, ""
-	s := &invocation{options: options, program: "kubectl routegate", connectKube: func() (kubernetes.Interface, error) { return t.Client(), nil }}
+	s := &invocation{options: options, program: "kubectl routegate", connectKube: func() (kubernetes.Interface, error) {
+		if wrapClient != nil {
+			return wrapClient(t.Client()), nil
+		}
+		return t.Client(), nil
+	}}
 	root := &cobra.Command{SilenceErrors: true, SilenceUsage: true}
 	for _, section := range options.Sections.FlagSets {
 		root.PersistentFlags().AddFlagSet(section)
@@ -155,7 +163,7 @@ func load(t sim.Test, names ...string) {
 			must(t, err)
 			add(t, object)
 			if pod, ok := object.(*v1.Pod); ok && t.API.Node(pod.Spec.NodeName) == nil && pod.Spec.NodeName != "" {
-				t.API.Add(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: pod.Spec.NodeName, Labels: map[string]string{controlPlaneLabel: ""}}})
+				t.API.Add(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: pod.Spec.NodeName, Labels: map[string]string{discovery.ControlPlaneLabel: ""}}})
 			}
 		}
 	}

@@ -67,7 +67,7 @@ func TestCheckFindsAVendorThatCompetes(t *testing.T) {
 
 func TestCheckSeesARoutegateThatRunsElsewhereByItsLease(t *testing.T) {
 	sim.Run(t, sim.Flavour{}, func(t sim.Test) {
-		add(t, vendor(), heldLease("routegate", "host_1"))
+		add(t, vendor(), heldLease("routegate", "host_1_routegate"))
 		wantFinding(t, "other-managers", providers.StatusFailed, "kube-system/vendor")
 	})
 }
@@ -92,12 +92,11 @@ func TestCleanupRefusesWhileRoutegateLeads(t *testing.T) {
 		age           time.Duration
 		refuses       bool
 	}{
-		"its own lease":           {lease: "routegate", holder: "a_1", refuses: true},
-		"a lease of another name": {lease: "mine", holder: "a_1", installed: ours("--leader-elect-resource-name=mine"), refuses: true},
+		"its own lease":           {lease: "routegate", holder: "a_1_routegate", refuses: true},
+		"a lease of another name": {lease: "mine", holder: "a_1_routegate", installed: ours("--leader-elect-resource-name=mine"), refuses: true},
 		"the vendor's lease":      {lease: shared, holder: "a_1_routegate", refuses: true},
-		"the first release on it": {lease: shared, holder: "a_1", installed: ours("--leader-elect-resource-name=" + shared), refuses: true},
 		"the vendor leads":        {lease: shared, holder: "a_1", installed: stopped(ours("--leader-elect-resource-name=" + shared))},
-		"expired":                 {lease: "routegate", holder: "a_1", age: 16 * time.Second},
+		"expired":                 {lease: "routegate", holder: "a_1_routegate", age: 16 * time.Second},
 		"released":                {lease: "routegate"},
 	} {
 		for _, what := range []string{"--nodes", "--include-in-use"} {
@@ -136,9 +135,104 @@ func TestCleanupOfNodesGoesOnWhenNothingElseCanBeRead(t *testing.T) {
 		wantText(t, run(t, "cleanup", "--nodes", "--yes").out, "taint example.com/gate", "!Warning")
 		forbid(t, "deployments", "leases")
 		r := run(t, "cleanup", "--nodes", "--yes")
-		wantText(t, r.out, "--gate-taint-key", "could not read the lease")
+		wantText(t, r.out, "--gate-taint-key", "could not tell: read the lease")
 		if r.code != Fine || plan.HasTaint(t.API.Node("n1"), "example.com/gate") || plan.HasTaint(t.API.Node("n2"), t.Options.TaintKey) {
 			t.Errorf("a taint is left: %+v", r)
 		}
 	})
+}
+
+// vendorWorkload is the vendor's manager as a Deployment or a DaemonSet, with tolerations for these keys.
+func vendorWorkload(daemonSet, hostNetwork bool, tolerated []string, args ...string) runtime.Object {
+	d := vendor(args...)
+	d.Spec.Template.Spec.HostNetwork = hostNetwork
+	for _, key := range tolerated {
+		d.Spec.Template.Spec.Tolerations = append(d.Spec.Template.Spec.Tolerations, v1.Toleration{Key: key, Operator: v1.TolerationOpExists})
+	}
+	if daemonSet {
+		return &appsv1.DaemonSet{ObjectMeta: d.ObjectMeta, Spec: appsv1.DaemonSetSpec{Template: d.Spec.Template}}
+	}
+	return d
+}
+
+func TestCheckJudgesTheVendorsTolerations(t *testing.T) {
+	const gate, second = "routegate.io/route-pending", v1.TaintNodeNetworkUnavailable
+	const initializes, narrowed = "--controllers=*,-route", "--controllers=service"
+	for name, tc := range map[string]struct {
+		ours   *appsv1.Deployment
+		vendor runtime.Object
+		want   providers.Status
+		words  []string
+	}{
+		"an initialiser with one":     {ours(), vendorWorkload(false, true, []string{gate}, initializes), providers.StatusFailed, []string{"--controllers=route", second, "!" + gate}},
+		"one off the host's network":  {ours(), vendorWorkload(true, false, []string{gate}, initializes), providers.StatusFailed, []string{"--controllers=route", second}},
+		"one on the host's network":   {ours(), vendorWorkload(true, true, []string{gate}, initializes), providers.StatusOK, nil},
+		"an initialiser with both":    {ours(), vendorWorkload(false, false, []string{gate, second}, initializes), providers.StatusOK, nil},
+		"an allocator with none":      {ours(), vendor("--controllers=nodeipam", "--allocate-node-cidrs"), providers.StatusFailed, []string{gate, second}},
+		"only for load balancers":     {ours(), vendor(narrowed), providers.StatusWarning, []string{"kube-system/vendor"}},
+		"before the swap, which adds": {stopped(ours()), vendor(), providers.StatusWarning, []string{"swap"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			sim.Run(t, sim.Flavour{}, func(t sim.Test) {
+				add(t, tc.ours, tc.vendor)
+				wantFinding(t, "vendor-tolerations", tc.want, tc.words...)
+			})
+		})
+	}
+}
+
+func TestCommandsDoNotGuessAtAVariable(t *testing.T) {
+	for variable, args := range map[string][]string{
+		"--controllers=$(LIST)":                {"--controllers=$(LIST)"},
+		"--controllers=service,$(MORE)":        {"--controllers=service", "--controllers", "$(MORE)"},
+		"--configure-cloud-routes=$(ROUTES)":   {"--configure-cloud-routes=$(ROUTES)"},
+		"--leader-elect-resource-name=$(NAME)": {"--leader-elect-resource-name=$(NAME)"},
+		"$(EXTRA)":                             {"--controllers=service", "$(EXTRA)"},
+		"$@":                                   {`exec manager --cloud-provider=aws --controllers=service "$@"`},
+	} {
+		t.Run(variable, func(t *testing.T) {
+			sim.Run(t, sim.Flavour{}, func(t sim.Test) {
+				add(t, ours(), vendor(append([]string{"--cloud-provider=aws"}, args...)...))
+				r := run(t, "swap")
+				if wantText(t, r.out, "cannot tell", variable); r.code != CouldNotTell {
+					t.Errorf("swap exits with %d", r.code)
+				}
+				wantFinding(t, "other-managers", providers.StatusUnknown, "kube-system/vendor", "has "+variable)
+			})
+		})
+	}
+	sim.Run(t, sim.Flavour{}, func(t sim.Test) {
+		known := vendor("--controllers=$(LIST)", "--tags=$(TAGS)", "--v", "$(LEVEL)")
+		known.Spec.Template.Spec.Containers[0].Env = []v1.EnvVar{{Name: "LIST", Value: "service"}}
+		add(t, ours(), known)
+		wantFinding(t, "other-managers", providers.StatusOK)
+	})
+}
+
+func TestCheckCountsOnlyTheServicesThatTheVendorServes(t *testing.T) {
+	for _, tc := range []struct {
+		cloud, kind, class string
+		want               providers.Status
+	}{
+		{"aws", "", "", providers.StatusFailed},
+		{"aws", "nlb", "", providers.StatusFailed},
+		{"aws", "external", "", providers.StatusOK},
+		{"aws", "nlb-ip", "", providers.StatusOK},
+		{"aws", "", "service.k8s.aws/nlb", providers.StatusOK},
+		{"gce", "external", "", providers.StatusFailed},
+		{"gce", "", "networking.gke.io/l4-regional-internal-legacy", providers.StatusFailed},
+		{"gce", "", "networking.gke.io/l4-regional-internal", providers.StatusOK},
+	} {
+		t.Run(tc.cloud+" "+tc.kind+tc.class, func(t *testing.T) {
+			sim.Run(t, sim.Flavour{}, func(t sim.Test) {
+				shop := &v1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "shop"}, Spec: v1.ServiceSpec{Type: v1.ServiceTypeLoadBalancer}}
+				shop.Annotations = map[string]string{"service.beta.kubernetes.io/aws-load-balancer-type": tc.kind}
+				if tc.class != "" {
+					shop.Spec.LoadBalancerClass = &tc.class
+				}
+				add(t, shop)
+				wantFinding(t, "load-balancers", tc.want, "--cloud-provider="+tc.cloud)
+			})
+		})
+	}
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -33,24 +32,23 @@ var colours = map[string]string{
 
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" //nolint:gosec // A descriptor fits an int.
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
 }
 
-// printer escapes control characters in all that it prints, and keeps the first error.
+// printer collects a report's text, with its control characters escaped.
 type printer struct {
-	out    io.Writer
+	text   strings.Builder
 	colour bool
-	err    error
 }
 
-func newPrinter(out io.Writer) *printer {
-	return &printer{out: out, colour: isTerminal(out) && os.Getenv("NO_COLOR") == ""}
-}
-
-func (p *printer) write(text string) {
-	if p.err == nil {
-		_, p.err = io.WriteString(p.out, text)
+func printReport(out io.Writer, r report, format string) error {
+	if format == "json" {
+		return printJSON(out, r)
 	}
+	p := printer{colour: isTerminal(out) && os.Getenv("NO_COLOR") == ""}
+	r.print(&p)
+	_, err := io.WriteString(out, p.text.String())
+	return err
 }
 
 func (p *printer) paint(text, colour string) string {
@@ -61,14 +59,28 @@ func (p *printer) paint(text, colour string) string {
 }
 
 func (p *printer) linef(format string, args ...any) {
-	p.write(sanitize.Text(fmt.Sprintf(format, args...)) + "\n")
+	p.text.WriteString(sanitize.Text(fmt.Sprintf(format, args...)) + "\n")
 }
 
-func (p *printer) warnings(warnings []string) {
-	for _, warning := range warnings {
+// warnings leave the exit code as it is.
+type warnings []string
+
+// addError adds nothing for a nil error.
+func (w *warnings) addError(text string, err error) {
+	if err != nil {
+		*w = append(*w, text+": "+err.Error())
+	}
+}
+
+func (w warnings) print(p *printer) {
+	for _, warning := range w {
 		p.linef("Warning: %s", warning)
 	}
 }
+
+// maxColumnWidth keeps one huge cell from padding every other row to its size.
+// A kubelet can write a megabyte into its Node's condition or provider ID.
+const maxColumnWidth = 200
 
 // table prints the rows under their title and header, and nothing if there are none.
 func (p *printer) table(title, header string, rows [][]string) {
@@ -76,24 +88,26 @@ func (p *printer) table(title, header string, rows [][]string) {
 		return
 	}
 	if title != "" {
-		p.write(p.paint(sanitize.Text(title), bold) + "\n")
+		p.text.WriteString(p.paint(sanitize.Text(title), bold) + "\n")
 	}
 	rows = append([][]string{strings.Split(header, "|")}, rows...)
 	widths := make([]int, len(rows[0]))
 	for _, row := range rows {
 		for i := range row {
 			row[i] = sanitize.Text(row[i])
-			widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
+			if width := utf8.RuneCountInString(row[i]); width <= maxColumnWidth {
+				widths[i] = max(widths[i], width)
+			}
 		}
 	}
 	for _, row := range rows {
 		var line strings.Builder
 		for i, cell := range row {
-			line.WriteString(p.paint(cell, colours[cell]) + strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell)+2))
+			line.WriteString(p.paint(cell, colours[cell]) + strings.Repeat(" ", max(0, widths[i]-utf8.RuneCountInString(cell))+2))
 		}
-		p.write(strings.TrimRight(line.String(), " ") + "\n")
+		p.text.WriteString(strings.TrimRight(line.String(), " ") + "\n")
 	}
-	p.write("\n")
+	p.text.WriteString("\n")
 }
 
 func rowsOf[T any](items []T, row func(T) []string) [][]string {
@@ -104,24 +118,27 @@ func rowsOf[T any](items []T, row func(T) []string) [][]string {
 	return rows
 }
 
-// json also escapes what JSON allows and a terminal would act on.
-func (p *printer) json(r report) {
+func countBy[T any, K comparable](items []T, key func(T) K) map[K]int {
+	counts := map[K]int{}
+	for _, item := range items {
+		counts[key(item)]++
+	}
+	return counts
+}
+
+// printJSON also escapes what JSON allows and a terminal would act on.
+func printJSON(w io.Writer, r report) error {
 	data, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
-		p.err = err
-		return
+		return err
 	}
-	var out strings.Builder
-	for _, r := range string(data) {
-		if r == '\n' || unicode.IsPrint(r) {
-			out.WriteRune(r)
-			continue
+	_, err = fmt.Fprintln(w, unprintable.ReplaceAllStringFunc(string(data), func(text string) (escaped string) {
+		for _, unit := range utf16.Encode([]rune(text)) {
+			escaped += fmt.Sprintf(`\u%04x`, unit)
 		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		}
-	}
-	p.write(out.String() + "\n")
+		return escaped
+	}))
+	return err
 }
 
 // progress says what is going on: on one changing line on a terminal, and elsewhere only when work is long.
@@ -131,10 +148,6 @@ type progress struct {
 
 	mu   sync.Mutex
 	last time.Time
-}
-
-func newProgress(out io.Writer) *progress {
-	return &progress{out: out, terminal: isTerminal(out), last: time.Now()}
 }
 
 func (p *progress) sayf(format string, args ...any) {
@@ -151,6 +164,8 @@ func (p *progress) sayf(format string, args ...any) {
 
 // notef prints a line that stays.
 func (p *progress) notef(format string, args ...any) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.clear()
 	_, _ = fmt.Fprintln(p.out, sanitize.Text(fmt.Sprintf(format, args...)))
 }

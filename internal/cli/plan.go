@@ -28,8 +28,7 @@ type planReport struct {
 	LeftAlone []routeJSON      `json:"leftAlone"`
 	// WrongSettings name the flags that do not fit the cluster.
 	WrongSettings []string `json:"wrongSettings"`
-	// Warnings leave the exit code as it is.
-	Warnings []string `json:"warnings"`
+	Warnings      warnings `json:"warnings"`
 	// InPlace counts the cluster's routes that need no change.
 	InPlace int `json:"inPlace"`
 	// Incomplete is the error of a VM's lookup, if one failed.
@@ -69,9 +68,14 @@ const (
 )
 
 func (s *invocation) plan(ctx context.Context) (*planReport, error) {
-	v, err := s.lookAtCluster(ctx)
-	if err != nil {
+	v, err := s.look(ctx)
+	switch {
+	case err != nil:
 		return nil, err
+	case !v.settings.RunsRoutes && !v.settings.SetsPodCIDRs():
+		return nil, errRoutesOff
+	case v.nodesErr != nil:
+		return nil, v.nodesErr
 	}
 	r := &planReport{
 		Writes: []writeJSON{}, Gates: []nodeChangeJSON{}, Nodes: []nodeChangeJSON{}, Problems: []problemJSON{}, LeftAlone: []routeJSON{},
@@ -80,18 +84,22 @@ func (s *invocation) plan(ctx context.Context) (*planReport, error) {
 	for _, node := range v.allocate() {
 		r.Nodes = append(r.Nodes, nodeChangeJSON{"allocate", node.Name, whenNow, "it takes its VM's pod CIDRs, " + strings.Join(cidrTexts(node), ", ")})
 	}
+	for _, node := range v.Fleet.Nodes() {
+		if len(v.Policy.Pools) > 0 && len(node.PodCIDRs) == 0 && v.NoRoom.Cause == "" {
+			r.Nodes = append(r.Nodes, nodeChangeJSON{"allocate", node.Name, whenNow, "it gets free pod CIDRs from --cluster-cidr, and then routes for them"})
+		}
+	}
 	if v.Routes.Err != nil && v.needsRoutes() {
 		return nil, fmt.Errorf("read the routes: %w", v.Routes.Err)
 	}
 	r.noteUnread(v.unreadVM(v.VMKeys()))
 	if foreign := v.foreignOnOurVMs(); len(foreign) > 0 {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("Of the Nodes, %s: %s. %s", foreignProblem, strings.Join(foreign, ", "), foreignRemedy))
+		r.Warnings = append(r.Warnings, fmt.Sprintf("These %s: %s. %s", foreignProblem, strings.Join(foreign, ", "), foreignRemedy))
 	}
 	if v.settings.RunsLifecycle {
-		ctx, cancel := context.WithTimeout(ctx, s.timeout)
-		defer cancel()
 		r.planLifecycle(ctx, v)
 	}
+	r.planFailover(v)
 	if v.settings.RunsRoutes {
 		r.WrongSettings = append(r.WrongSettings, v.WrongSettings()...)
 		r.planRoutes(v)
@@ -109,14 +117,14 @@ func (r *planReport) planRoutes(v *view) {
 	}
 	for _, node := range v.Fleet.Nodes() {
 		d := v.decide(node)
-		add(node.Name, d.Writes)
+		add(node.Name, append(d.Writes, d.SpareWrites...))
 		r.planVerdict(v, node, d)
 	}
-	cleanup := v.Orphans()
-	add("", cleanup.Deletes)
-	for _, held := range cleanup.Held {
+	leftovers := v.Leftovers(v.Routes.Routes)
+	add("", leftovers.Deletes)
+	for _, held := range leftovers.Held {
 		changed[held.Route] = true
-		r.LeftAlone = append(r.LeftAlone, routeOf(held.Route, "no Node has this pod CIDR, but "+string(held.Hold)))
+		r.LeftAlone = append(r.LeftAlone, heldRoute(held))
 	}
 	for _, route := range v.Routes.Routes {
 		switch why := v.whyNotOurs(route); {
@@ -208,19 +216,14 @@ func (r *planReport) print(p *printer) {
 	changeRow := func(c nodeChangeJSON) []string { return []string{c.Action, c.Node, c.When, c.Reason} }
 	p.table("Gates", "ACTION|NODE|WHEN|REASON", rowsOf(r.Gates, changeRow))
 	p.table("Nodes", "ACTION|NODE|WHEN|REASON", rowsOf(r.Nodes, changeRow))
-	var available, waiting [][]string
+	byAvailability := map[bool][][]string{}
 	for _, problem := range r.Problems {
-		row := []string{problem.Node, string(problem.Cause), problem.Message}
-		if problem.Available {
-			available = append(available, row)
-		} else {
-			waiting = append(waiting, row)
-		}
+		byAvailability[problem.Available] = append(byAvailability[problem.Available], []string{problem.Node, string(problem.Cause), problem.Message})
 	}
-	p.table("Marked available, but no working route is confirmed", "NODE|CAUSE|DETAIL", available)
-	p.table("Stuck", "NODE|CAUSE|DETAIL", waiting)
+	p.table("Nodes that take pods, but have no confirmed route", "NODE|CAUSE|DETAIL", byAvailability[true])
+	p.table("Nodes that are stuck", "NODE|CAUSE|DETAIL", byAvailability[false])
 	printLeftAlone(p, r.LeftAlone)
-	p.warnings(r.Warnings)
+	r.Warnings.print(p)
 	for _, wrong := range r.WrongSettings {
 		p.linef("Wrong setting: %s", wrong)
 	}

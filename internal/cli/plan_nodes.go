@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
+	"github.com/routegate/routegate/internal/controllers/failover"
 	"github.com/routegate/routegate/internal/controllers/nodelifecycle"
 	"github.com/routegate/routegate/internal/kube"
 	"github.com/routegate/routegate/internal/plan"
@@ -18,7 +19,7 @@ import (
 // that their routes are planned for as the controller will find them.
 func (r *planReport) planLifecycle(ctx context.Context, v *view) {
 	watched := slices.DeleteFunc(v.Fleet.Nodes(), func(node plan.Node) bool {
-		return node.Exempt != "" || node.BadProviderID != "" || node.VM == "" && !nodelifecycle.IsSilent(v.nodes[node.Name])
+		return node.Exempt != "" || node.BadProviderID != "" || node.VM == "" && !node.IsSilent()
 	})
 	var unlisted []providers.VMID
 	verified := false
@@ -32,25 +33,18 @@ func (r *planReport) planLifecycle(ctx context.Context, v *view) {
 	if len(unlisted) > 0 {
 		byID = v.cloud.GetVMs(ctx, unlisted)
 	}
-	v.DeletedNodes = map[providers.VMID]plan.DeletedNode{}
+	v.DeletedNodes = map[plan.PodRoute]plan.Deletion{}
+	gone := nodelifecycle.GoneVMs(v.Routes)
 	for _, node := range watched {
-		answer, ok := byID[node.VM]
-		if !ok {
-			answer = v.VM(node.VMKey()).Answer
+		e := nodelifecycle.NewEvidence(node, *v.VM(node.VMKey()), gone, v.Now)
+		if answer, ok := byID[node.VM]; ok {
+			e.Answer = answer
 		}
-		r.noteUnread(lookupFailure(node.VMKey(), answer))
-		decision := v.settings.Lifecycle.Decide(nodelifecycle.Evidence{
-			VM: node.VM, Answer: answer, At: v.Now, Uninitialized: node.Uninitialized, CredentialsVerified: verified || v.routeSaysGone(node.VM),
-		}, nodelifecycle.Misses{})
-		r.planNode(v, node, decision)
+		// A Ready Node is judged as it will be once its kubelet's silence is noticed.
+		e.CredentialsVerified, e.Silent = e.CredentialsVerified || verified, e.Silent || node.Ready
+		r.noteUnread(lookupFailure(node.VMKey(), e.Answer))
+		r.planNode(v, node, v.settings.Lifecycle.Decide(e, nodelifecycle.Misses{}))
 	}
-	v.Totals = v.Count()
-}
-
-func (v *view) routeSaysGone(id providers.VMID) bool {
-	return slices.ContainsFunc(v.Routes.Routes, func(route providers.Route) bool {
-		return route.TargetGone && route.Owner == providers.OwnerCluster && route.Target == id
-	})
 }
 
 func (r *planReport) planNode(v *view, node plan.Node, decision nodelifecycle.Decision) {
@@ -70,15 +64,27 @@ func (r *planReport) planNode(v *view, node plan.Node, decision nodelifecycle.De
 		}
 		change("delete", when, decision.Why)
 		v.Fleet.Remove(node.Name)
-		if node.VM != "" {
-			v.DeletedNodes[node.VM] = plan.DeletedNode{PodCIDRs: node.PodCIDRs}
+		for _, cidr := range node.PodCIDRs {
+			v.DeletedNodes[plan.PodRoute{VM: node.VM, CIDR: cidr}] = plan.Deletion{Node: node.Name, At: v.Now}
 		}
 	case shutDown && (ready || decision.Action == nodelifecycle.Untaint):
 		change("untaint", whenNow, "its VM runs again")
-		current.Spec.Taints = kube.WithoutTaint(current.Spec.Taints, cloudproviderapi.TaintNodeShutdown)
+		kube.SetTaint(current, cloudproviderapi.TaintNodeShutdown, false)
 	case !shutDown && !ready && decision.Action == nodelifecycle.Taint:
 		change("taint", whenNow, "its VM is stopped")
-		current.Spec.Taints = kube.WithTaint(current.Spec.Taints, cloudproviderapi.TaintNodeShutdown)
+		kube.SetTaint(current, cloudproviderapi.TaintNodeShutdown, true)
+	}
+}
+
+// planFailover lists the out-of-service taints that would be set or lifted.
+func (r *planReport) planFailover(v *view) {
+	for _, node := range v.Fleet.Nodes() {
+		current, read := v.nodes[node.Name], *v.VM(node.VMKey())
+		if why := failover.WhyLift(current, read); failover.Tainted(current) && why != "" {
+			r.Nodes = append(r.Nodes, nodeChangeJSON{"untaint", node.Name, whenNow, "it is out of service, and " + why})
+		} else if v.settings.FailOver && failover.MayTaint(current, node) && failover.IsOff(read) {
+			r.Nodes = append(r.Nodes, nodeChangeJSON{"taint", node.Name, whenWaitEnds, "its VM is powered off, so it goes out of service and its pods move"})
+		}
 	}
 }
 
@@ -91,37 +97,24 @@ func (r *planReport) planLabels(v *view, node plan.Node, gates []nodeChangeJSON)
 	if len(gates) == 0 || gates[0].When != whenNow {
 		r.relabel(v, future, whenNow)
 	}
-	for _, gate := range gates {
-		for _, key := range []string{v.Policy.TaintKey, v1.TaintNodeNetworkUnavailable, cloudproviderapi.TaintExternalCloudProvider} {
-			future.Spec.Taints = kube.WithoutTaint(future.Spec.Taints, key)
-		}
-		if gate.Action == "close" {
-			future.Spec.Taints = kube.WithTaint(kube.WithTaint(future.Spec.Taints, v.Policy.TaintKey), v1.TaintNodeNetworkUnavailable)
-		}
-		r.relabel(v, future, gate.When)
+	for _, change := range gates {
+		kube.SetTaint(future, cloudproviderapi.TaintExternalCloudProvider, false)
+		kube.SetTaint(future, v.Policy.TaintKey, change.Action == "close")
+		kube.SetTaint(future, v1.TaintNodeNetworkUnavailable, change.Action == "close")
+		r.relabel(v, future, change.When)
 	}
 }
 
 // relabel lists what the rules would change on the Node, and makes those changes to it.
 func (r *planReport) relabel(v *view, node *v1.Node, when string) {
-	edit := v.settings.Labels.Plan(node)
-	for _, key := range slices.Sorted(maps.Keys(edit.Labels)) {
-		change := nodeChangeJSON{"unlabel", node.Name, when, "no rule gives it " + key}
-		if value := edit.Labels[key]; value != nil {
-			change.Action, change.Reason = "label", "a rule gives it "+key+"="+*value
-		}
-		r.Nodes = append(r.Nodes, change)
-	}
-	node.Labels, node.Annotations = edited(node.Labels, edit.Labels), edited(node.Annotations, edit.Annotations)
-}
-
-func edited(values map[string]string, edits map[string]*string) map[string]string {
-	result := map[string]string{}
-	maps.Copy(result, values)
-	for key, value := range edits {
-		if delete(result, key); value != nil {
-			result[key] = *value
+	before := maps.Clone(node.Labels)
+	v.settings.Labels.Apply(node)
+	changes := kube.Changes(before, node.Labels)
+	for _, key := range slices.Sorted(maps.Keys(changes)) {
+		if value := changes[key]; value != nil {
+			r.Nodes = append(r.Nodes, nodeChangeJSON{"label", node.Name, when, "a rule gives it " + key + "=" + *value})
+		} else {
+			r.Nodes = append(r.Nodes, nodeChangeJSON{"unlabel", node.Name, when, "no rule gives it " + key})
 		}
 	}
-	return result
 }

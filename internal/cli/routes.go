@@ -21,14 +21,33 @@ func routeOf(route providers.Route, reason string) routeJSON {
 	return routeJSON{string(route.Table), route.Destination.String(), plan.NextHop(route), route.Name, reason}
 }
 
-func (r routeJSON) row() []string { return []string{r.Destination, r.Table, r.Target, r.Reason} }
+// whyNotOurs says why a route is never touched, or nothing if it is the cluster's to manage.
+func (v *view) whyNotOurs(route providers.Route) string {
+	if !v.Policy.Covers(route.Destination) {
+		return outsideCluster
+	}
+	for _, node := range v.Fleet.Claimants(route.Destination) {
+		if node.Exempt != "" {
+			return "it is the pod CIDR of the exempt Node " + node.Name
+		}
+	}
+	if !v.MayOwn(route) {
+		return "not the cluster's route"
+	}
+	return ""
+}
+
+// heldRoute says why the manager keeps a route, and how to remove it.
+func heldRoute(held plan.HeldRoute) routeJSON {
+	return routeOf(held.Route, "it serves no Node of this cluster, but "+string(held.Hold)+"; if no other cluster uses it, run: "+plan.RemovalCommand(held.Route.Destination))
+}
 
 // printLeftAlone only counts the routes that have nothing to do with pods.
 func printLeftAlone(p *printer, routes []routeJSON) {
 	var rows [][]string
 	for _, route := range routes {
 		if route.Reason != outsideCluster {
-			rows = append(rows, route.row())
+			rows = append(rows, []string{route.Destination, route.Table, route.Target, route.Reason})
 		}
 	}
 	p.table("Routes left alone", "CIDR|TABLE|TARGET|REASON", rows)

@@ -3,11 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,72 +12,35 @@ import (
 
 	"github.com/routegate/routegate/internal/cli/discovery"
 	"github.com/routegate/routegate/internal/config"
-	"github.com/routegate/routegate/internal/kube"
+	"github.com/routegate/routegate/internal/controllers/prober"
 	"github.com/routegate/routegate/internal/plan"
-	"github.com/routegate/routegate/pkg/providers"
 )
 
-const (
-	// ownLease is the chart's lease for a routegate that runs beside the vendor's manager.
-	ownLease          = "routegate"
-	controlPlaneLabel = discovery.ControlPlaneLabel
-)
-
-// managers lists the cluster's managers, once.
-func (s *invocation) managers(ctx context.Context) (discovery.Managers, error) {
-	if s.found == nil && s.findErr == nil {
-		client, err := s.connectKube()
-		if err != nil {
-			return discovery.Managers{}, err
-		}
-		s.progress.sayf("Looking for the cluster's managers")
-		found, err := discovery.Find(ctx, client)
-		s.found, s.findErr = &found, err
-	}
-	return *s.found, s.findErr
-}
-
-// cloudError is a failure to open the backend, which check reports as a finding.
-type cloudError struct{ error }
-
-func (e cloudError) Unwrap() error { return e.error }
-
-func (s *invocation) openCloud(ctx context.Context) (*config.Settings, providers.Cloud, error) {
-	defer s.removeCopies()
-	settings, err := s.loadSettings(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	cloud, err := settings.Factory(ctx, settings.Cloud)
-	if err != nil {
-		return nil, nil, cloudError{s.nameSources(err)}
-	}
-	return settings, cloud, nil
-}
+func (s *invocation) cloudName() string { return s.options.Stock.KubeCloudShared.CloudProvider.Name }
 
 // loadSettings returns the settings of the flags or, without --cloud-provider, of the cluster's manager.
 func (s *invocation) loadSettings(ctx context.Context) (*config.Settings, error) {
-	if s.options.Stock.KubeCloudShared.CloudProvider.Name != "" && s.managerID == "" {
+	if s.cloudName() != "" && s.managerID == "" {
 		return s.options.Settings()
 	}
-	managers, err := s.managers(ctx)
+	managers, err := s.managers()
 	if err == nil {
-		s.source, err = managers.Choose(s.managerID, managers.Routegates(), managers.Vendors())
+		s.source, err = managers.Choose(s.managerID, managers.Routegates, managers.Vendors)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w; or give the settings yourself, starting with --cloud-provider", err)
 	}
-	if err := s.adoptFlags(s.source); err != nil {
+	if err := cmp.Or(s.adoptFlags(s.source), s.adoptCloudConfig(ctx)); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(s.adoptCloudConfig(ctx), s.adoptLabelRules(ctx)); err != nil {
-		return nil, err
-	}
+	s.adoptLabelRules(ctx)
+	// A command never opens this file. A manager that has one needs the permissions to write the probe's DaemonSet.
+	s.options.Probe.DaemonSetFile = s.source.Env(prober.DaemonSetEnv)
 	settings, err := s.options.Settings()
 	if err != nil {
-		return nil, s.nameSources(err)
+		return nil, err
 	}
-	settings.Cloud.ProviderID, err = s.standInVM(ctx, s.options.Stock.KubeCloudShared.CloudProvider.Name)
+	settings.Cloud.ProviderID, err = s.standInVM(ctx)
 	return settings, err
 }
 
@@ -107,109 +67,57 @@ func (s *invocation) adoptFlags(m *discovery.Manager, only ...string) error {
 }
 
 func (s *invocation) adoptCloudConfig(ctx context.Context) error {
-	const flag, remedy = "cloud-config", "give a copy with --cloud-config=FILE, or go on without it with --cloud-config="
-	file, data, err := s.fetch(ctx, flag)
-	if file == nil {
+	file := s.source.File("cloud-config")
+	if file == nil || s.flags.Changed("cloud-config") {
 		return nil
 	}
-	if err != nil {
-		return fmt.Errorf("the cloud config: %w: %s", err, remedy)
-	}
+	content, err := file.Read(ctx, s.kube)
 	var leftOut []string
-	if !s.trustCloudConfig {
-		if data, leftOut, err = discovery.FilterCloudConfig(data); err != nil {
-			return fmt.Errorf("the cloud config, %s: %w: %s", file, err, remedy)
-		}
+	if err == nil && !s.trustCloudConfig {
+		content, leftOut, err = discovery.FilterCloudConfig(file.String(), content)
+	}
+	if err != nil {
+		return fmt.Errorf("read the cloud config: %w: give a copy with --cloud-config=FILE, or go on without it with --cloud-config=", err)
 	}
 	s.progress.notef("Using the cloud config %s", file)
 	if len(leftOut) > 0 {
-		s.progress.notef("Left out of it, because they choose where your credentials are sent: %s. Add --trust-cloud-config to use them.", strings.Join(leftOut, ", "))
+		s.progress.notef("Ignoring these keys of the cloud config, because they decide where your credentials are sent: %s. Add --trust-cloud-config to use them.", strings.Join(leftOut, ", "))
 	}
-	return s.setFileFlag(flag, file, data)
+	s.options.Stock.KubeCloudShared.CloudProvider.CloudConfigFile, s.options.CloudConfigContent = file.String(), content
+	return nil
 }
 
-func (s *invocation) adoptLabelRules(ctx context.Context) error {
-	const flag = "label-rules-file"
-	file, data, err := s.fetch(ctx, flag)
-	if file == nil {
-		return nil
+func (s *invocation) adoptLabelRules(ctx context.Context) {
+	file := s.source.File("label-rules-file")
+	if file == nil || s.flags.Changed("label-rules-file") {
+		return
 	}
+	content, err := file.Read(ctx, s.kube)
 	if err != nil {
-		s.progress.notef("Going on without the label rules: %v. Give a copy with --%s.", err, flag)
-		return nil
+		s.progress.notef("Going on without the label rules: %v. Give a copy with --label-rules-file.", err)
+		return
 	}
 	s.progress.notef("Using the label rules %s", file)
-	return s.setFileFlag(flag, file, data)
+	s.options.LabelRulesFile, s.options.LabelRulesContent = file.String(), content
 }
 
-// fetch reads the file that the manager has for a flag. The file is nil if it has none, or the command line gives the flag.
-func (s *invocation) fetch(ctx context.Context, flag string) (*discovery.File, []byte, error) {
-	file := s.source.File(flag)
-	if file == nil || s.flags.Changed(flag) {
-		return nil, nil, nil
-	}
-	client, err := s.connectKube()
-	if err != nil {
-		return file, nil, err
-	}
-	data, err := file.Read(ctx, client)
-	return file, data, err
-}
-
-// setFileFlag points a flag at a private copy, which lasts until removeCopies.
-func (s *invocation) setFileFlag(flag string, file *discovery.File, data []byte) error {
-	dir, err := os.MkdirTemp("", "routegate-")
-	if err != nil {
-		return fmt.Errorf("copy %s: %w: set TMPDIR to a folder that can be written", file, err)
-	}
-	path := filepath.Join(dir, flag)
-	s.copies[path] = file.String()
-	return errors.Join(os.WriteFile(path, data, 0o600), s.flags.Set(flag, path))
-}
-
-func (s *invocation) removeCopies() {
-	for path := range s.copies {
-		_ = os.RemoveAll(filepath.Dir(path)) // The folder is private, and the command's answer matters more.
-	}
-}
-
-// inSourceTerms makes a message name the ConfigMap or Secret, and not our copy of it.
-func (s *invocation) inSourceTerms(text string) string {
-	for path, source := range s.copies {
-		text = strings.ReplaceAll(text, path, source)
-	}
-	return text
-}
-
-func (s *invocation) nameSources(err error) error {
-	return providers.Classify(err, errors.New(s.inSourceTerms(err.Error())))
-}
-
-// standInVM returns the provider ID of a VM like the one that the manager runs on. The manager
-// asks its own VM for what the cloud config leaves out; this machine may be a laptop, or in another cluster.
-func (s *invocation) standInVM(ctx context.Context, cloud string) (string, error) {
-	client, err := s.connectKube()
+// standInVM returns the provider ID of a VM like the one that the manager runs on. The manager asks its own VM
+// for what the cloud config leaves out. A command cannot: it may run on a laptop, or in another cluster.
+func (s *invocation) standInVM(ctx context.Context) (string, error) {
+	nodes, err := s.listNodes(ctx)
 	if err != nil {
 		return "", err
 	}
-	// A kubelet can register any provider ID, but cannot give itself a role or an earlier birth.
-	var best *v1.Node
-	err = kube.Each(ctx, client.CoreV1().Nodes(), func(node *v1.Node) {
-		if !strings.HasPrefix(node.Spec.ProviderID, cloud+"://") {
-			return
-		}
-		if best == nil || cmp.Or(standInRank(node)-standInRank(best), node.CreationTimestamp.Compare(best.CreationTimestamp.Time)) < 0 {
-			best = node.DeepCopy()
-		}
-	})
-	if err != nil {
-		return "", fmt.Errorf("list the Nodes: %w: check the kubeconfig", err)
-	}
-	if best == nil {
-		s.progress.notef("No Node has a provider ID, so what the cloud config leaves out comes from this machine's metadata service.")
+	nodes = slices.DeleteFunc(nodes, func(node *v1.Node) bool { return !strings.HasPrefix(node.Spec.ProviderID, s.cloudName()+"://") })
+	if len(nodes) == 0 {
+		s.progress.notef("No Node has a provider ID, so any setting that the cloud config lacks comes from this machine's metadata service.")
 		return "", nil
 	}
-	s.progress.notef("What the cloud config leaves out comes from Node %s (%s)", best.Name, best.Spec.ProviderID)
+	// A kubelet can register any provider ID. So this prefers what a kubelet cannot choose: a role, and then an early creation time.
+	best := slices.MinFunc(nodes, func(a, b *v1.Node) int {
+		return cmp.Or(standInRank(a)-standInRank(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+	})
+	s.progress.notef("Any setting that the cloud config lacks comes from Node %s (%s)", best.Name, best.Spec.ProviderID)
 	return best.Spec.ProviderID, nil
 }
 
@@ -219,7 +127,7 @@ func standInRank(node *v1.Node) int {
 	if !plan.IsReady(node) {
 		rank++
 	}
-	if _, ok := node.Labels[controlPlaneLabel]; !ok {
+	if _, ok := node.Labels[discovery.ControlPlaneLabel]; !ok {
 		rank += 2
 	}
 	return rank

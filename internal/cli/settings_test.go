@@ -1,14 +1,18 @@
 package cli
 
 import (
-	"os"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/spf13/pflag"
 	authv1 "k8s.io/api/authorization/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/routegate/routegate/internal/cli/discovery"
+	"github.com/routegate/routegate/internal/config"
+	"github.com/routegate/routegate/internal/controllers/prober"
 	"github.com/routegate/routegate/internal/testing/sim"
 )
 
@@ -16,7 +20,7 @@ func TestSettingsComeFromTheVendorsManifests(t *testing.T) {
 	for manifest, want := range map[string]struct{ notes, err, config string }{
 		"aws-chart": {
 			notes:  "DaemonSet kube-system/aws-cloud-controller-manager: --cloud-provider=aws --cluster-cidr=10.244.0.0/16 --cluster-name=prod\n",
-			config: "[global]\nRegion=us-east-1\nKubernetesClusterID=prod\n\n\n",
+			config: "[global]\nRegion=\"us-east-1\"\nKubernetesClusterID=\"prod\"",
 		},
 		"kops-gce": {
 			notes: "DaemonSet kube-system/cloud-controller-manager: --cloud-provider=gce --cluster-cidr=100.96.0.0/11 --cluster-name=prod-k8s-local\n",
@@ -29,7 +33,7 @@ func TestSettingsComeFromTheVendorsManifests(t *testing.T) {
 		"gce-static": {notes: "-master: --cloud-provider=gce --cluster-cidr=10.64.0.0/14 --cluster-name=prod\n"},
 		"script": {
 			notes:  "--cloud-provider=gce --cluster-cidr=10.128.0.0/14 --cluster-name=prod\nUsing the cloud config config in Secret kube-system/gce\n",
-			config: "[global]\nproject-id=p-1\n\n\n",
+			config: "[global]\nproject-id=\"p-1\"",
 		},
 	} {
 		t.Run(manifest, func(t *testing.T) {
@@ -66,7 +70,7 @@ func TestSeveralManagersAreListed(t *testing.T) {
 	sim.Run(t, sim.Flavour{}, func(t sim.Test) {
 		wantText(t, run(t, "plan").out, "found no manager", "--cloud-provider")
 		load(t, "aws-chart", "gce-static")
-		wantText(t, run(t, "plan").out, "DaemonSet kube-system/aws-cloud-controller-manager, static pod kube-system/cloud-controller-manager-master", "--manager")
+		wantText(t, run(t, "plan").out, "DaemonSet kube-system/aws-cloud-controller-manager", "static pod kube-system/cloud-controller-manager-master", "--manager")
 		wantText(t, run(t, "plan", "--manager=kube-system/typo").out, "not among", "aws-cloud-controller-manager")
 		wantText(t, run(t, "plan", "--manager=kube-system/cloud-controller-manager-master").notes, "--cloud-provider=gce")
 	})
@@ -101,9 +105,6 @@ func TestTheClusterNeverSteersTheOperatorsCredentials(t *testing.T) {
 		wantText(t, r.notes, "RoleARN", "--trust-cloud-config", "!hunter2")
 		run(t, "plan", "--trust-cloud-config")
 		wantText(t, openedText, "RoleARN")
-		if _, err := os.Stat(opened.File); !os.IsNotExist(err) {
-			t.Errorf("the copy of the cloud config is left behind: %v", err)
-		}
 
 		// These name files of the operator's machine, and other servers.
 		add(t, ours("--kubeconfig=/root/other", "--master=https://api.example", "--leader-elect-kubeconfig=/root/other", "--label-rules-file=testdata/script.yaml"))
@@ -138,7 +139,41 @@ func TestLabelRulesComeFromTheirConfigMap(t *testing.T) {
 		wantText(t, run(t, "plan").out, "a rule gives it ready")
 		rules.Data["key"] = "rules: [{name: a}]"
 		must(t, t.Other.Tracker().Update(v1.SchemeGroupVersion.WithResource("configmaps"), rules, "kube-system"))
-		wantText(t, run(t, "plan").out, "key in ConfigMap kube-system/rules", "!"+os.TempDir()+"/routegate-")
+		wantText(t, run(t, "plan").out, "key in ConfigMap kube-system/rules")
+	})
+}
+
+func TestEveryFlagThatChangesADecisionComesFromTheManager(t *testing.T) {
+	// These name a file, or concern only the manager's own process.
+	notAdopted := []string{"label-rules-file", "leader-elect-kubeconfig", "shutdown-timeout", "shadow", "shadow-wait"}
+	sim.Run(t, sim.Flavour{}, func(t sim.Test) {
+		options, err := config.New()
+		must(t, err)
+		var names, args []string
+		options.Sections.FlagSet(config.OwnSection).VisitAll(func(flag *pflag.Flag) {
+			if !slices.Contains(notAdopted, flag.Name) {
+				names, args = append(names, flag.Name), append(args, "--"+flag.Name+"=x")
+			}
+		})
+		add(t, ours(args...))
+		managers, err := discovery.Find(t.Context(), t.Client())
+		must(t, err)
+		for _, name := range names {
+			if managers.Routegates[0].Settings()[name] == "" {
+				t.Errorf("the commands ignore the manager's --%s", name)
+			}
+		}
+	})
+}
+
+func TestAManagerThatWritesTheProbesDaemonSetNeedsTheRightTo(t *testing.T) {
+	sim.Run(t, sim.Flavour{}, func(t sim.Test) {
+		t.SeedMany(1)
+		d := ours("--probe=auto")
+		d.Spec.Template.Spec.Containers[0].Env = []v1.EnvVar{{Name: prober.DaemonSetEnv, Value: "/etc/routegate/probe.yaml"}}
+		add(t, d)
+		grant(t, func(_ string, what authv1.ResourceAttributes) bool { return what.Resource != "daemonsets" })
+		wantText(t, run(t, "check").out, "may not create daemonsets")
 	})
 }
 
@@ -150,7 +185,7 @@ func TestAControlPlaneVMStandsInForThisMachine(t *testing.T) {
 			time.Sleep(time.Minute)
 			t.API.Edit(sim.Name(i), func(node *v1.Node) {
 				if i > 1 {
-					node.Labels[controlPlaneLabel] = ""
+					node.Labels[discovery.ControlPlaneLabel] = ""
 				}
 			})
 		}

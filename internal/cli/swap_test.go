@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/routegate/routegate/internal/cli/discovery"
 	"github.com/routegate/routegate/internal/testing/sim"
 )
 
@@ -25,7 +26,7 @@ func TestSwapFitsHowTheVendorIsInstalled(t *testing.T) {
 		},
 		"kops-gce": {
 			"apiServer: https://127.0.0.1:443\n", "path: /etc/kubernetes/cloud.config\n", `controllers: ["*", "-route"]`,
-			"kops update cluster --yes --name prod-k8s-local", "--cloud-config=cloud.conf", "!patch daemonset",
+			"kops update cluster --yes --name ", "--cloud-config=cloud.conf", "!patch daemonset",
 		},
 		"kubeadm-static": {
 			"--controllers=cloud-node-controller,cloud-node-lifecycle,service\n", "--controllers=service\n", "pod/cloud-controller-manager-cp2",
@@ -39,7 +40,7 @@ func TestSwapFitsHowTheVendorIsInstalled(t *testing.T) {
 			sim.Run(t, sim.Flavour{}, func(t sim.Test) {
 				load(t, manifest, "bystanders")
 				script = run(t, "swap", "--image=registry.example:5000/routegate:v2", "--context=it's prod").out
-				wantText(t, script, append(want, "# 5. Verify")...)
+				wantText(t, script, append(want, "# 7. Verify", "mode=shadow", "uninstall routegate-shadow")...)
 				for line := range strings.Lines(script) {
 					if strings.HasPrefix(line, "helm ") || strings.HasPrefix(line, "kubectl ") {
 						wantText(t, line, `context 'it'\''s prod'`)
@@ -51,7 +52,7 @@ func TestSwapFitsHowTheVendorIsInstalled(t *testing.T) {
 					}
 				}
 			})
-			if out, err := exec.CommandContext(t.Context(), "sh", "-n", "-c", script).CombinedOutput(); err != nil {
+			if out, err := exec.CommandContext(t.Context(), "bash", "-n", "-c", script).CombinedOutput(); err != nil {
 				t.Errorf("the shell cannot parse the steps: %v: %s", err, out)
 			}
 		})
@@ -64,7 +65,7 @@ func TestSwapLeavesOutWhatIsDoneAndAlwaysKeepsAnInitializer(t *testing.T) {
 		controllers string
 		steps       []string
 	}{
-		"from the start":  {stopped(ours()), "*", []string{"Prove", "Stop", "Let", "Leave", "Verify"}},
+		"from the start":  {stopped(ours()), "*", []string{"Optional:", "Prove", "Test", "Stop", "Let", "Leave", "Verify"}},
 		"after step 2":    {stopped(ours()), "*,-route", []string{"Prove", "Let", "Leave", "Verify"}},
 		"after step 3":    {ours(), "*,-route", []string{"Leave", "Verify"}},
 		"installed early": {ours(), "*", []string{"Stop", "Leave", "Verify"}},
@@ -92,7 +93,7 @@ func TestSwapNeverEmptiesTheListAndAsksForNoMoreReplicasThanFit(t *testing.T) {
 		add(t, vendor("--cloud-provider=aws", "--controllers=route,cloud-node"))
 		t.SeedMany(3)
 		for i, replicas := range []string{"1", "2", "2"} {
-			t.API.Edit(sim.Name(i+1), func(node *v1.Node) { node.Labels[controlPlaneLabel] = "" })
+			t.API.Edit(sim.Name(i+1), func(node *v1.Node) { node.Labels[discovery.ControlPlaneLabel] = "" })
 			wantText(t, run(t, "swap").out, "replicas: "+replicas+"\n", "--controllers=-route,-cloud-node,-cloud-node-lifecycle\n", "${IMAGE:?")
 		}
 	})

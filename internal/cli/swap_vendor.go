@@ -6,40 +6,21 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"sigs.k8s.io/yaml"
 
 	"github.com/routegate/routegate/internal/cli/discovery"
 )
 
-// workloadPatch is a strategic merge patch of a Deployment or a DaemonSet.
-type workloadPatch struct {
-	Spec struct {
-		Template struct {
-			Spec struct {
-				Containers  []containerPatch `json:"containers"`
-				Tolerations []v1.Toleration  `json:"tolerations,omitempty"`
-			} `json:"spec"`
-		} `json:"template"`
-	} `json:"spec"`
-}
-
-type containerPatch struct {
-	Name    string   `json:"name"`
-	Command []string `json:"command,omitempty"`
-	Args    []string `json:"args,omitempty"`
-}
-
 // disableControllersStep turns controllers of the vendor's manager off, by the means that will last where it is installed.
-func (w swapper) disableControllersStep(title string, dropped []string, note string) swapStep {
+func (w *swapper) disableControllersStep(title string, dropped []string, note string) swapStep {
 	step := swapStep{Title: title, Notes: []string{note}}
 	controllers := w.vendor.Without(dropped...)
 	flag := "--controllers=" + strings.Join(controllers, ",")
 	workload := strings.ToLower(string(w.vendor.Kind)) + "/" + w.vendor.Name
 	container, patchable := w.vendor.WithControllers(flag)
+	missing := missingGateTolerations(w.vendor.Pod, w.vendor.Kind, w.taintKey())
 	switch {
 	case w.vendor.Kind == discovery.StaticPod:
-		step.Notes = append(step.Notes, "On each of its nodes, edit its manifest (usually in /etc/kubernetes/manifests) so that its only --controllers is:", "  "+flag)
+		step.Notes = append(step.Notes, "On each node that runs the vendor's manager, edit its manifest (usually in /etc/kubernetes/manifests). Replace any --controllers flag with:", "  "+flag)
 		for _, pod := range w.vendor.Mirrors {
 			step.Commands = append(step.Commands, w.awaitFlag("pod/"+pod, flag))
 		}
@@ -47,54 +28,58 @@ func (w swapper) disableControllersStep(title string, dropped []string, note str
 	case w.vendor.Labels["addon.kops.k8s.io/name"] != "":
 		step.Notes = append(step.Notes, "kOps would undo a patch. In the editor, set:",
 			fmt.Sprintf(`  spec.cloudControllerManager.controllers: ["%s"]`, strings.Join(controllers, `", "`)))
-		name := " --name " + shellWord(w.options.Stock.KubeCloudShared.ClusterName)
+		name := " --name " + w.kopsName()
 		step.Commands = []string{"kops edit cluster" + name, "kops update cluster --yes" + name, w.awaitFlag(workload, flag)}
 	case !patchable:
-		step.Notes = append(step.Notes, "Its flags are in a shell script. In the editor, make its only --controllers:", "  "+shellWord(flag))
-		if w.tolerations() != nil {
-			step.Notes = append(step.Notes, fmt.Sprintf("Add the toleration {key: %s, operator: Exists} too.", w.taintKey()))
+		step.Notes = append(step.Notes, "The vendor's flags are in a shell script. In the editor, replace any --controllers flag with:", "  "+shellWord(flag))
+		for _, key := range missing {
+			step.Notes = append(step.Notes, fmt.Sprintf("Add the toleration {key: %s, operator: Exists, effect: NoSchedule} too.", key))
 		}
 		step.Commands = []string{w.kubectl(w.vendor.Namespace, "edit "+workload)}
 	default:
-		step.Notes = append(step.Notes, "If Helm, GitOps or a ClusterResourceSet manages it, make this change there, or it will be undone.")
-		step.Commands = []string{hereDocument(w.kubectl(w.vendor.Namespace, "patch "+workload+" --patch-file /dev/stdin"), w.patch(container))}
+		step.Notes = append(step.Notes, "If Helm, GitOps or a ClusterResourceSet manages the vendor's manager, make this change there, or it will be undone.")
+		step.Commands = []string{w.patch(workload, container, missing)}
 	}
-	step.Commands = append(step.Commands, w.awaitRollout(workload)...)
+	rollOut := "rollout status " + workload
+	if w.vendor.ManualSelector != "" {
+		rollOut = "delete pods --selector " + shellWord(w.vendor.ManualSelector)
+	}
+	step.Commands = append(step.Commands, w.kubectl(w.vendor.Namespace, rollOut))
 	return step
 }
 
-func (w swapper) patch(container v1.Container) string {
-	var patch workloadPatch
-	patch.Spec.Template.Spec.Containers = []containerPatch{{container.Name, container.Command, container.Args}}
-	patch.Spec.Template.Spec.Tolerations = w.tolerations()
-	data, err := yaml.Marshal(patch)
-	utilruntime.Must(err) // It holds only strings and numbers.
-	return string(data)
+// kopsName returns a shell word for the name that kOps knows the cluster by. On GCE, kOps passes
+// prod.k8s.local to the vendor as prod-k8s-local, and nothing says which dashes were dots.
+func (w *swapper) kopsName() string {
+	if shared := w.options.Stock.KubeCloudShared; shared.CloudProvider.Name == "aws" && w.flags.Changed("cluster-name") {
+		return shellWord(shared.ClusterName)
+	}
+	return `"${KOPS_CLUSTER_NAME:?set it to the name that kops get clusters shows}"`
 }
 
-func (w swapper) taintKey() string {
+// patch returns the command for a strategic merge patch, which fits a Deployment and a DaemonSet alike.
+func (w *swapper) patch(workload string, container v1.Container, tolerated []string) string {
+	pod := v1.PodSpec{Containers: []v1.Container{container}}
+	if len(tolerated) > 0 {
+		// A patch replaces the whole list.
+		pod.Tolerations = slices.Clone(w.vendor.Pod.Tolerations)
+	}
+	for _, key := range tolerated {
+		pod.Tolerations = append(pod.Tolerations, v1.Toleration{Key: key, Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoSchedule})
+	}
+	return withYAML(w.kubectl(w.vendor.Namespace, "patch "+workload+" --patch-file /dev/stdin"),
+		map[string]map[string]map[string]v1.PodSpec{"spec": {"template": {"spec": pod}}})
+}
+
+func (w *swapper) taintKey() string {
 	if w.ours != nil && w.ours.Flag("gate-taint-key") != "" {
 		return w.ours.Flag("gate-taint-key")
 	}
 	return w.options.Routes.TaintKey
 }
 
-// tolerations returns the vendor's with the gate's added, or nil if it has that. It may be what gives a gated node its pod CIDR.
-func (w swapper) tolerations() []v1.Toleration {
-	if tolerates(w.vendor.Pod, w.taintKey()) {
-		return nil
-	}
-	return append(slices.Clone(w.vendor.Pod.Tolerations), v1.Toleration{Key: w.taintKey(), Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoSchedule})
-}
-
-// awaitFlag waits for a change that reaches the API server later. The closing quote keeps a longer list from matching.
-func (w swapper) awaitFlag(object, flag string) string {
-	return fmt.Sprintf("until %s | grep -qF -- %s; do sleep 5; done", w.kubectl(w.vendor.Namespace, "get "+object+" -o json"), shellWord(`"`+flag+`"`))
-}
-
-func (w swapper) awaitRollout(workload string) []string {
-	if w.vendor.ManualRollout {
-		return []string{w.kubectl(w.vendor.Namespace, "delete pods --selector "+shellWord(w.vendor.Selector))}
-	}
-	return []string{w.kubectl(w.vendor.Namespace, "rollout status "+workload)}
+// awaitFlag waits up to ten minutes for a change that reaches the API server later. The closing quote keeps a longer list from matching.
+func (w *swapper) awaitFlag(object, flag string) string {
+	return fmt.Sprintf("(for try in $(seq 120); do %s | grep -qF -- %s && exit; sleep 5; done; echo %s >&2; exit 1)",
+		w.kubectl(w.vendor.Namespace, "get "+object+" -o json"), shellWord(`"`+flag+`"`), shellWord("After 10 minutes, "+object+" still lacks "+flag))
 }

@@ -8,48 +8,59 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/kubernetes"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/routegate/routegate/internal/config"
+	"github.com/routegate/routegate/internal/controllers/prober"
+	"github.com/routegate/routegate/internal/gate"
 	"github.com/routegate/routegate/internal/inventory"
-	"github.com/routegate/routegate/internal/kube"
 	"github.com/routegate/routegate/internal/plan"
 	"github.com/routegate/routegate/pkg/providers"
 )
 
 // view is one read of the cloud and the cluster.
 type view struct {
+	*invocation
 	plan.Input
 	settings *config.Settings
 	cloud    providers.Cloud
-	kube     kubernetes.Interface
 	// since is before every read.
 	since time.Time
 	nodes map[string]*v1.Node
 	// nodesErr is set if the Nodes could not be listed, and the fleet is then empty.
 	nodesErr error
+	// routeEvents holds the route controller's latest event for each Node, if some node in service is unrouted.
+	routeEvents map[types.UID]*v1.Event
+	// probeStatuses is empty until inspectProbes has been called.
+	probeStatuses map[string]*prober.Status
 }
 
-// look reads the routes, then the Nodes, then the VMs, as the controller does before it deletes.
+var (
+	// errOpenCloud marks a failure to open the backend, which check reports as a finding.
+	errOpenCloud = errors.New("open the cloud")
+	errRoutesOff = errors.New("this command needs the route controller: remove --configure-cloud-routes=false, and include route in --controllers")
+)
+
+// look loads the settings, and reads with them.
 func (s *invocation) look(ctx context.Context) (*view, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	settings, cloud, err := s.openCloud(ctx)
+	settings, err := s.loadSettings(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s.progress.sayf("Reading the routes")
-	reads := inventory.Start(ctx, cloud, settings.Routes.StaleReadWindow)
-	v := &view{settings: settings, cloud: cloud, since: reads.Now(), nodes: map[string]*v1.Node{}}
-	v.Input = plan.Input{Policy: settings.Policy(), Traits: cloud.Traits(), Fleet: plan.NewFleet()}
-	began := reads.Now()
-	list, err := cloud.ListRoutes(ctx)
-	v.Routes = plan.NewRouteRead(began, list, err)
+	return s.lookWith(ctx, settings)
+}
 
-	s.progress.sayf("Reading the Nodes")
-	if v.nodesErr = v.readNodes(ctx, s); v.nodesErr != nil {
-		v.Fleet, v.nodes = plan.NewFleet(), nil
+// lookWith reads the routes, then the Nodes, then the VMs, as the controller does before it deletes.
+func (s *invocation) lookWith(ctx context.Context, settings *config.Settings) (*view, error) {
+	cloud, err := settings.Factory(ctx, settings.Cloud)
+	if err != nil {
+		return nil, providers.Classify(errOpenCloud, err)
 	}
+	reads := inventory.Start(ctx, cloud, settings.Routes.StaleReadWindow)
+	v := &view{invocation: s, Input: plan.Input{Policy: settings.Policy(), Traits: cloud.Traits()}, settings: settings, cloud: cloud, since: reads.Now()}
+	v.readRoutes(ctx, reads.Now())
+	v.nodesErr = v.readNodes(ctx)
 
 	keys := append(v.VMKeys(), v.exemptVMs()...)
 	s.progress.sayf("Reading %d VMs", len(keys))
@@ -57,44 +68,34 @@ func (s *invocation) look(ctx context.Context) (*view, error) {
 		return nil, fmt.Errorf("read the VMs: %w: check that the cloud is reachable, or raise --timeout", err)
 	}
 	latest := reads.Reads()
-	v.Now, v.VMs, v.Hops = reads.Now(), latest.VMs, latest.Hops
-	v.Totals = v.Count()
+	latest.Routes = v.Routes
+	v.Now, v.Reads = reads.Now(), latest
+	v.CheckPools()
+	var totals plan.Totals
 	for _, node := range v.Fleet.Nodes() {
-		if node.InService() && v.decide(node).Evidence == plan.Unrouted {
-			v.Unrouted++
-		}
+		totals.Add(node, new(v.decide(node)), v.Now)
+	}
+	if v.Totals = totals; v.Unrouted > 0 || v.Policy.Observe {
+		v.routeEvents = v.latestEvents(ctx, "source=routegate", func(event *v1.Event) bool { return metav1.HasAnnotation(event.ObjectMeta, gate.CauseAnnotation) })
 	}
 	return v, nil
 }
 
-func (v *view) readNodes(ctx context.Context, s *invocation) (err error) {
-	if v.kube, err = s.connectKube(); err != nil {
-		return err
-	}
-	err = kube.Each(ctx, v.kube.CoreV1().Nodes(), func(node *v1.Node) {
+func (v *view) readRoutes(ctx context.Context, began time.Time) {
+	v.progress.sayf("Reading the routes")
+	list, err := v.cloud.ListRoutes(ctx)
+	v.Routes = plan.NewRouteRead(began, list, err)
+}
+
+func (v *view) readNodes(ctx context.Context) error {
+	nodes, err := v.listNodes(ctx)
+	v.Fleet, v.nodes = plan.NewFleet(), map[string]*v1.Node{}
+	for _, node := range nodes {
 		v.Fleet.Put(v.Policy.NodeOf(node, v.cloud.Identify))
-		kube.Trim(node)
-		v.nodes[node.Name] = node.DeepCopy()
-	})
-	if err != nil {
-		return fmt.Errorf("list the Nodes: %w: check the kubeconfig", err)
+		v.nodes[node.Name] = node
 	}
-	return nil
+	return err
 }
-
-// lookAtCluster is look, for the commands that need the Nodes and the routes.
-func (s *invocation) lookAtCluster(ctx context.Context) (*view, error) {
-	v, err := s.look(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if !v.settings.RunsRoutes && !v.settings.CloudPodCIDRs {
-		return nil, errRoutesOff
-	}
-	return v, v.nodesErr
-}
-
-var errRoutesOff = errors.New("these flags turn the route controller off: leave out --configure-cloud-routes=false, and name route in --controllers")
 
 // needsRoutes is false in a cluster whose pod CIDRs all come from the cloud. It may have no route table.
 func (v *view) needsRoutes() bool {
@@ -123,28 +124,12 @@ func (v *view) allocate() (allocated []plan.Node) {
 			continue
 		}
 		var err error
-		if node.PodCIDRs, err = plan.CloudPodCIDRs(read.VM, v.settings.Cloud.AllocatorRanges, v.Traits); err == nil {
+		if node.PodCIDRs, err = plan.CloudPodCIDRs(read.VM, v.settings.Cloud.AllocatorRanges, v.Traits); err == nil && v.Fleet.CheckFree(node.Name, node.PodCIDRs, v.Policy.ClusterRanges) == nil {
 			v.Fleet.Put(node)
 			allocated = append(allocated, node)
 		}
 	}
 	return allocated
-}
-
-// whyNotOurs says why a route is never touched, or nothing if it is the cluster's to manage.
-func (v *view) whyNotOurs(route providers.Route) string {
-	if !v.Policy.Covers(route.Destination) {
-		return outsideCluster
-	}
-	for _, node := range v.Fleet.Claimants(route.Destination) {
-		if node.Exempt != "" {
-			return "it is the pod CIDR of the exempt Node " + node.Name
-		}
-	}
-	if !v.Owns(route) {
-		return "not the cluster's route"
-	}
-	return ""
 }
 
 // unreadVM returns the error of one of these VMs' lookups that failed, if any did.

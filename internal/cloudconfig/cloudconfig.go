@@ -43,29 +43,25 @@ type line struct {
 	cut bool
 }
 
-// Read is [Parse] for a file. An empty path leaves the config empty.
-func Read[T any](path string, config *T) (*File, error) {
+// Read fills a gcfg struct from a file. An empty path leaves the config empty.
+// If content is not nil, it is read in place of the file, and path only names it in errors.
+func Read[T any](path string, content []byte, config *T) (*File, error) {
 	if path == "" {
 		return &File{}, nil
 	}
-	text, err := textfile.Read(path)
+	text, err := textfile.Read(path, content)
 	if err != nil {
 		return nil, fmt.Errorf("cloud config: %w: point --cloud-config at a readable file, or leave it out on one of the cluster's VMs", err)
 	}
-	return Parse(path, text, config)
-}
-
-// Parse fills a gcfg struct from the text of the named file.
-func Parse[T any](path, text string, config *T) (*File, error) {
 	lines := strings.Split(text, "\n")
 	if len(lines) > maxLines {
 		return nil, fmt.Errorf("%s: the file has over %d lines: check that this is the cloud config", path, maxLines)
 	}
 	f := &File{path: path, lines: map[[2]string]line{}}
 	f.prepare(lines)
-	err := gcfg.ReadStringInto(config, strings.Join(lines, "\n"))
+	err = gcfg.ReadStringInto(config, strings.Join(lines, "\n"))
 	if err := gcfg.FatalOnly(err); err != nil {
-		return nil, fmt.Errorf(`%s:%w: write each line as [Section] or key = value, with the value in double quotes if it has # or ;`, path, err)
+		return nil, fmt.Errorf(`%s:%w: save the file as UTF-8, and write each line as [Section] or key = value, with the value in double quotes if it has # or ;`, path, err)
 	}
 	for _, unknown := range warnings.WarningsOnly(err) {
 		f.warn(strings.TrimPrefix(unknown.Error(), "can't store data at "))
@@ -100,6 +96,11 @@ func (f *File) warn(name string) {
 	if len(f.Warnings) < maxWarnings && !slices.Contains(f.Warnings, warning) {
 		f.Warnings = append(f.Warnings, warning)
 	}
+}
+
+// Line returns the number of the last line that sets a key, or 0 if none does.
+func (f *File) Line(section, key string) int {
+	return f.lines[[2]string{strings.ToLower(section), strings.ToLower(key)}].number
 }
 
 // Errorf is fmt.Errorf, preceded by the file, line and key if the file sets that

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/routegate/routegate/internal/textfile"
 )
 
 type sample struct {
@@ -22,13 +20,9 @@ type sample struct {
 func mustParse(t *testing.T, text string) (sample, *File) {
 	t.Helper()
 	var s sample
-	decoded, err := textfile.Decode("f", []byte(text))
+	file, err := Read("f", []byte(text), &s)
 	if err != nil {
-		t.Fatal(err)
-	}
-	file, err := Parse("f", decoded, &s)
-	if err != nil {
-		t.Fatalf("Parse(%q) = %v", text, err)
+		t.Fatalf("Read(%q) = %v", text, err)
 	}
 	return s, file
 }
@@ -71,7 +65,7 @@ func TestReadDecodesTheFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	var s sample
-	if _, err := Read(path, &s); err != nil || s.Global.Zone != "a" {
+	if _, err := Read(path, nil, &s); err != nil || s.Global.Zone != "a" {
 		t.Errorf("Read gave Zone %q, %v", s.Global.Zone, err)
 	}
 }
@@ -123,11 +117,14 @@ func TestSyntaxErrorsNameFileAndLine(t *testing.T) {
 		"[Global]\n= a":                 "f:2:",
 		"{\"Zone\": 1}":                 "f:1:",
 		"\n[Global":                     "f:2:",
+		"[Global]\nZone = Z\xfcrich":    "f:2:",
+		"[\x00G\x00l\x00o\x00b\x00":     "f:1:",
+		"\x7fELF\x02\x01\x01\x00":       "f:1:",
 		"[Override 1]":                  "f:1:",
 		strings.Repeat("a\n", maxLines): "f: the file has over 10000 lines",
 	} {
-		if _, err := Parse("f", text, &sample{}); err == nil || !strings.HasPrefix(err.Error(), want) {
-			t.Errorf("Parse(%.40q) = %v, want %s", text, err, want)
+		if _, err := Read("f", []byte(text), &sample{}); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("Read(%.40q) = %v, want %s", text, err, want)
 		}
 	}
 }
@@ -152,7 +149,7 @@ func TestValuesAreNeverEchoed(t *testing.T) {
 	for _, lines := range []string{
 		"token-body = \"hunter2", "token-body = hunter2\\x", "token-body hunter2", "tokenbody = hunter2", "token_body = hunter2",
 	} {
-		file, err := Parse("f", "[Global]\n"+lines, &sample{})
+		file, err := Read("f", []byte("[Global]\n"+lines), &sample{})
 		if said := fmt.Sprint(file, err); strings.Contains(said, "hunter2") {
 			t.Errorf("%q is echoed in: %s", lines, said)
 		}
@@ -164,7 +161,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if _, err := Parse("f", text, &sample{}); err != nil && (!strings.HasPrefix(err.Error(), "f:") || strings.Contains(err.Error(), "\n")) {
+		if _, err := Read("f", []byte(text), &sample{}); err != nil && (!strings.HasPrefix(err.Error(), "f:") || strings.Contains(err.Error(), "\n")) {
 			t.Errorf("%q is not one line that names the file", err)
 		}
 	})

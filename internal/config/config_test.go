@@ -141,3 +141,24 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestShadowNeverTakesAnotherManagersLeaseOrPort(t *testing.T) {
+	for flags, lease := range map[string]string{
+		"": "routegate-shadow",
+		"--leader-elect-resource-name=cloud-controller-manager --secure-port=10258": "routegate-shadow",
+		"--leader-elect-resource-name=routegate --probe=enforce":                    "routegate-shadow",
+		"--leader-elect-resource-name=prod-shadow":                                  "prod-shadow",
+	} {
+		options := parse(t, "--shadow "+flags)
+		settings, err := options.Settings()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, port := options.Stock.Generic.LeaderElection.ResourceName, options.Stock.SecureServing.BindPort; got != lease || port != shadowPort || settings.Probe.On() {
+			t.Errorf("with %q: lease %s, port %d, probe %s", flags, got, port, settings.Probe.Mode)
+		}
+	}
+	if _, err := parse(t, "--shadow --configure-cloud-routes=false").Settings(); err == nil {
+		t.Error("a shadow without routes was accepted")
+	}
+}

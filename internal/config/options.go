@@ -3,6 +3,7 @@ package config
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -16,6 +17,7 @@ import (
 	"github.com/routegate/routegate/internal/controllers/nodeinit"
 	"github.com/routegate/routegate/internal/controllers/nodelifecycle"
 	"github.com/routegate/routegate/internal/controllers/prober"
+	"github.com/routegate/routegate/internal/shadow"
 	"github.com/routegate/routegate/pkg/routes"
 )
 
@@ -31,6 +33,12 @@ const OwnSection = "routegate"
 // InCluster is the value of --leader-elect-kubeconfig that means the pod's own cluster.
 const InCluster = "in-cluster"
 
+// IdentitySuffix ends the name under which routegate holds a lease. It tells our leader from another manager's.
+const IdentitySuffix = "_routegate"
+
+// ShadowSuffix ends the name of a shadow's lease, and follows IdentitySuffix in the name of its holder.
+const ShadowSuffix = "-shadow"
+
 // Options are the flags' values.
 type Options struct {
 	Stock     *options.CloudControllerManagerOptions
@@ -39,14 +47,21 @@ type Options struct {
 	Lifecycle nodelifecycle.Options
 	Probe     prober.Options
 
+	FailOver              bool
 	LabelRulesFile        string
 	ControlPlaneAsWorker  bool
 	LeaderElectKubeconfig string
 	ShutdownTimeout       time.Duration
+	Shadow                bool
+	ShadowWait            time.Duration
+
+	// A command sets these to the content of files that it has read from the cluster. The files' flags then only name them.
+	CloudConfigContent, LabelRulesContent []byte
 
 	// Sections holds every flag.
 	Sections cliflag.NamedFlagSets
 
+	allocator      allocatorOptions
 	unknownGates   []string
 	emptyRulesFile bool
 }
@@ -72,14 +87,16 @@ func New() (*Options, error) {
 	o.Sections = stock.Flags(controllerNames(), unsupportedControllers(), controllerAliases(), nil, nil)
 	o.addOwnFlags()
 	logsapi.AddFlags(o.Logs, o.Sections.FlagSet("logs"))
+	o.allocator.addFlags(o.Sections.FlagSet(allocatorSection))
 	addVendorFlags(o.Sections.FlagSet(vendorSection))
 	generic := o.Sections.FlagSet("generic")
 	gates := generic.Lookup("feature-gates")
 	gates.Value = knownGates{gates.Value, &o.unknownGates}
 	generic.Lookup("cluster-cidr").Usage = "The CIDRs that hold every pod CIDR, with commas between them. No route outside them is written."
 	generic.Lookup("configure-cloud-routes").Usage = "Give each pod CIDR a route, and gate its node until the cloud confirms it."
-	generic.Lookup("allocate-node-cidrs").Usage = "With --cidr-allocator-type=" + cloudAllocator + ", give each Node without pod CIDRs those of its VM."
-	generic.Lookup("cidr-allocator-type").Usage = "Any value but " + cloudAllocator + " leaves pod CIDRs to another allocator."
+	generic.Lookup("allocate-node-cidrs").Usage = "Set the pod CIDRs of each Node that has none, as --cidr-allocator-type says."
+	generic.Lookup("cidr-allocator-type").Usage = RoutegateAllocator + " takes pod CIDRs from --cluster-cidr, " + CloudAllocator +
+		" copies the VM's own ranges, and any other value leaves them to another allocator."
 	return o, nil
 }
 
@@ -90,14 +107,20 @@ func (o *Options) addOwnFlags() {
 	o.Routes.AddFlags(fs)
 	o.Probe.AddFlags(fs)
 	fs.DurationVar(&o.Lifecycle.NotFoundWait, "vm-not-found-wait", o.Lifecycle.NotFoundWait,
-		"How long an unready Node's VM must stay not found before the Node is deleted. Five times this while the brake is on.")
+		"How long a VM must be missing before routegate deletes its unready Node. While the brake is on, routegate waits five times as long.")
 	fs.DurationVar(&o.Lifecycle.NewNotFoundWait, "new-vm-not-found-wait", o.Lifecycle.NewNotFoundWait,
-		"Like --vm-not-found-wait, for a Node that was never initialised. A Node that stays Ready for twice this long while its VM is never found is not deleted.")
+		"How long a VM must be missing before routegate deletes a Node that was never initialised. It also sets a safeguard for VMs in other accounts, which docs/architecture.md describes.")
+	fs.BoolVar(&o.FailOver, "fail-over-stopped-nodes", false,
+		"Set the out-of-service taint on a Node whose VM is powered off, so that its pods and volumes move. The kubelet must have stopped reporting, and the VM must have been off for --stale-read-window.")
+	fs.BoolVar(&o.Shadow, "shadow", false,
+		"Run beside another manager, write nothing to the cloud or to any Node, and report what would have been written. "+
+			"A shadow uses the lease "+shadow.Lease+", unless you name a lease that ends in "+ShadowSuffix+". Its port defaults to "+strconv.Itoa(shadowPort)+".")
+	fs.DurationVar(&o.ShadowWait, "shadow-wait", time.Minute, "With --shadow, how long to wait for the other manager to make the same write. If it does not, that counts as a disagreement.")
 	fs.StringVar(&o.LabelRulesFile, "label-rules-file", "", "YAML file of label rules, read at start.")
 	fs.BoolVar(&o.ControlPlaneAsWorker, "label-control-plane-as-worker", false,
-		"Give the worker role to control-plane nodes that accept ordinary pods. Some add-ons reconfigure or reboot every worker.")
+		"Give the worker role to control-plane nodes that accept ordinary pods. Take care: add-ons that reconfigure or reboot every worker will then include these nodes.")
 	fs.StringVar(&o.LeaderElectKubeconfig, "leader-elect-kubeconfig", "",
-		"Kubeconfig of the cluster that holds the lease, or "+InCluster+" for the one that the pod runs in. Empty means the cluster that is served.")
+		"Kubeconfig of the cluster that holds the lease. The value "+InCluster+" means the cluster that the pod runs in. By default, the lease is in the cluster that routegate manages.")
 	fs.DurationVar(&o.ShutdownTimeout, "shutdown-timeout", o.ShutdownTimeout,
 		"How long a stopping leader waits for its writes. If they outlast this, it leaves the lease to expire.")
 }

@@ -4,15 +4,18 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/cloud-provider/app/config"
 	"k8s.io/cloud-provider/names"
-	managerapp "k8s.io/controller-manager/app"
 
 	"github.com/routegate/routegate/internal/app/wiring"
 	"github.com/routegate/routegate/internal/controllers/labelrules"
 	"github.com/routegate/routegate/internal/controllers/nodeinit"
+	"github.com/routegate/routegate/internal/controllers/prober"
+	"github.com/routegate/routegate/internal/shadow"
 	"github.com/routegate/routegate/pkg/providers"
 	"github.com/routegate/routegate/pkg/routes"
 )
@@ -21,7 +24,9 @@ import (
 type Settings struct {
 	Factory providers.Factory
 	Cloud   providers.Config
-	wiring.Settings
+	// Shadow is set when nothing may be written.
+	Shadow bool
+	wiring.Controllers
 }
 
 // Settings checks the options, and reads the label rules. It makes no call.
@@ -34,12 +39,13 @@ func (o *Options) Settings() (*Settings, error) {
 	if err := o.Stock.Validate(controllerNames(), unsupportedControllers(), controllerAliases(), nil, nil); err != nil {
 		return nil, fmt.Errorf("%w: see --help for the values that each flag takes", err)
 	}
-	s := &Settings{Factory: factory, Settings: wiring.Settings{
+	s := &Settings{Factory: factory, Controllers: wiring.Controllers{
 		Routes: o.Routes, Lifecycle: o.Lifecycle, Probe: o.Probe,
 		RunsCloudNode: o.enabled(names.CloudNodeController),
 		RunsRoutes:    o.enabled(names.NodeRouteController) && shared.ConfigureCloudRoutes,
 		RunsLifecycle: o.enabled(names.CloudNodeLifecycleController),
-		CloudPodCIDRs: o.cloudPodCIDRs(),
+		CloudPodCIDRs: o.allocates(CloudAllocator),
+		FailOver:      o.FailOver,
 		Init: nodeinit.Options{
 			Workers:        int(o.Stock.NodeController.ConcurrentNodeSyncs),
 			RefreshWorkers: int(cmp.Or(o.Stock.NodeController.ConcurrentNodeStatusUpdates, o.Stock.NodeController.ConcurrentNodeSyncs)),
@@ -52,13 +58,13 @@ func (o *Options) Settings() (*Settings, error) {
 	}
 	s.Routes.Period = shared.RouteReconciliationPeriod.Duration
 	s.Lifecycle.MonitorPeriod = o.Stock.NodeLifecycleController.NodeMonitorPeriod.Duration
-	if s.RunsRoutes {
+	if s.RunsRoutes || s.CloudPodCIDRs && shared.ClusterCIDR != "" {
 		if s.Routes.ClusterRanges, err = routes.ParseClusterRanges(shared.ClusterCIDR); err != nil {
 			return nil, err
 		}
 	}
-	if s.CloudPodCIDRs && shared.ClusterCIDR != "" {
-		if s.Init.ClusterCIDRs, err = routes.ParseClusterRanges(shared.ClusterCIDR); err != nil {
+	if o.allocates(RoutegateAllocator) {
+		if s.Pools, err = o.allocator.pools(shared.ClusterCIDR); err != nil {
 			return nil, err
 		}
 	}
@@ -69,11 +75,40 @@ func (o *Options) Settings() (*Settings, error) {
 		return nil, errors.New("--node-monitor-period, --vm-not-found-wait and --new-vm-not-found-wait must be above zero: use a duration like 30s")
 	}
 	s.Cloud = providers.Config{
-		File: shared.CloudProvider.CloudConfigFile, ClusterName: shared.ClusterName,
-		ClusterRanges: s.Routes.ClusterRanges, AllocatorRanges: s.Init.ClusterCIDRs, AllowUntagged: shared.AllowUntaggedCloud,
+		File: shared.CloudProvider.CloudConfigFile, Content: o.CloudConfigContent, ClusterName: shared.ClusterName, AllowUntagged: shared.AllowUntaggedCloud,
 	}
-	s.Labels, err = o.labelRules()
+	if s.RunsRoutes {
+		s.Cloud.ClusterRanges = s.Routes.ClusterRanges
+	}
+	if s.CloudPodCIDRs {
+		s.Cloud.AllocatorRanges = s.Routes.ClusterRanges
+	}
+	if s.Labels, err = o.labelRules(); err == nil && o.Shadow {
+		err = o.makeShadow(s)
+	}
 	return s, err
+}
+
+// shadowPort is free beside the vendor's 10258, and beside the chart's 10268.
+const shadowPort = 10278
+
+// makeShadow keeps a shadow out of the other manager's way, even if it is given that manager's own flags.
+// A shadow that took the other's lease would leave the cluster with nobody to write.
+func (o *Options) makeShadow(s *Settings) error {
+	if !s.RunsRoutes || o.ShadowWait <= 0 {
+		return errors.New("--shadow needs the route controller, and a --shadow-wait above zero: leave out --configure-cloud-routes=false, and name route in --controllers")
+	}
+	// The probe cannot work without writing to its pods.
+	s.Shadow, s.Probe.Mode = true, prober.Off
+	// Two allocators choose different CIDRs, so a shadow follows those of the allocator that runs.
+	s.Pools = nil
+	if lease := &o.Stock.Generic.LeaderElection.ResourceName; !strings.HasSuffix(*lease, ShadowSuffix) {
+		*lease = shadow.Lease
+	}
+	if port := &o.Stock.SecureServing.BindPort; *port == cloudprovider.CloudControllerManagerPort {
+		*port = shadowPort
+	}
+	return nil
 }
 
 func (o *Options) labelRules() (*labelrules.Set, error) {
@@ -82,20 +117,20 @@ func (o *Options) labelRules() (*labelrules.Set, error) {
 		rules = append(rules, labelrules.WorkerRule())
 	}
 	if o.LabelRulesFile != "" {
-		fromFile, err := labelrules.Load(o.LabelRulesFile)
+		fromFile, err := labelrules.Load(o.LabelRulesFile, o.LabelRulesContent)
 		if o.emptyRulesFile = errors.Is(err, labelrules.ErrEmpty); o.emptyRulesFile {
-			return nil, nil //nolint:nilnil // Even the worker rule alone would remove the labels of the file's rules.
+			return nil, nil // Even the worker rule alone would remove the labels of the file's rules.
 		}
 		if err != nil {
 			return nil, fmt.Errorf("--label-rules-file: %w", err)
 		}
 		rules = append(rules, fromFile...)
 	} else if len(rules) == 0 {
-		return nil, nil //nolint:nilnil // No rules is a setting, and differs from "rules: []".
+		return nil, nil // No rules is a setting, and differs from "rules: []".
 	}
 	for _, rule := range rules {
-		// The selector decides on the gate taint, which decides on the label.
-		if labelrules.Reads(o.Routes.NodeSelector, rule.Key) {
+		// Setting the label would change whether the Node is gated, and the gate's taint would then take the label away.
+		if slices.Contains(labelrules.Reads(o.Routes.NodeSelector), rule.Key) {
 			return nil, rule.Errorf("label: --node-selector depends on %s, which could make it flap; select on other labels", rule.Key)
 		}
 	}
@@ -117,26 +152,6 @@ func (o *Options) Manager() (*config.CompletedConfig, error) {
 	return cfg.Complete(), nil
 }
 
-// controllers returns --controllers with aliases spelled out.
-func (o *Options) controllers() []string {
-	aliases := controllerAliases()
-	var list []string
-	for _, entry := range o.Stock.Generic.Controllers {
-		name := strings.TrimPrefix(entry, "-")
-		if full, ok := aliases[name]; ok {
-			entry = strings.TrimSuffix(entry, name) + full
-		}
-		list = append(list, entry)
-	}
-	return list
-}
-
-func (o *Options) enabled(name string) bool {
-	return managerapp.IsControllerEnabled(name, nil, o.controllers())
-}
-
-// cloudPodCIDRs follows cloud-provider-gcp's flags.
-func (o *Options) cloudPodCIDRs() bool {
-	shared := o.Stock.KubeCloudShared
-	return shared.AllocateNodeCIDRs && shared.CIDRAllocatorType == cloudAllocator && o.enabled(nodeIPAMController)
+func (o *Options) enabled(controller string) bool {
+	return ControllerEnabled(controller, o.Stock.Generic.Controllers)
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -9,21 +10,16 @@ import (
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/cloud-provider/names"
 	"k8s.io/component-base/featuregate"
+	managerapp "k8s.io/controller-manager/app"
 
 	"github.com/routegate/routegate/internal/controllers/labelrules"
 )
 
 const vendorSection = "accepted from cloud-provider-aws and cloud-provider-gcp, and ignored"
 
-// The names under which cloud-provider-gcp takes pod CIDRs from the cloud.
-const (
-	nodeIPAMController = "node-ipam-controller"
-	cloudAllocator     = "CloudAllocator"
-)
-
 const (
 	loadBalancers = "load balancers are left to the vendor's manager"
-	podCIDRs      = "routegate only copies a VM's own ranges to its Node"
+	podCIDRs      = "routegate gives a Node one pod CIDR of each IP family"
 	tagging       = "tagging is left to the vendor's manager"
 	notOurs       = "routegate has no such feature"
 )
@@ -55,6 +51,21 @@ func controllerAliases() map[string]string {
 	return aliases
 }
 
+// FullNames returns the entries of a --controllers list with their aliases spelled out, so that -route becomes -node-route-controller.
+func FullNames(list ...string) (full []string) {
+	for _, entry := range list {
+		name := strings.TrimPrefix(entry, "-")
+		full = append(full, strings.TrimSuffix(entry, name)+cmp.Or(controllerAliases()[name], name))
+	}
+	return full
+}
+
+// ControllerEnabled reports whether a --controllers list turns a controller on, under any of its names.
+func ControllerEnabled(controller string, list []string) bool {
+	return managerapp.IsControllerEnabled(FullNames(controller)[0], nil, FullNames(list...))
+}
+
+// origin says who declares a flag: the stock manager, or a vendor, with a value or as a switch.
 type origin int
 
 const (
@@ -63,7 +74,7 @@ const (
 	vendorSwitch
 )
 
-// ignoredFlags parse, so that a vendor's command line works as it is, and warn.
+// ignoredFlags are accepted with a warning, so that a vendor's command line works as it is.
 var ignoredFlags = map[string]struct {
 	origin origin
 	why    string
@@ -83,10 +94,6 @@ var ignoredFlags = map[string]struct {
 	"tagging-controller-concurrent-node-syncs": {vendorValue, tagging},
 	"tagging-controller-enable-batching":       {vendorSwitch, tagging},
 
-	"service-cluster-ip-range":                 {vendorValue, podCIDRs},
-	"node-cidr-mask-size":                      {vendorValue, podCIDRs},
-	"node-cidr-mask-size-ipv4":                 {vendorValue, podCIDRs},
-	"node-cidr-mask-size-ipv6":                 {vendorValue, podCIDRs},
 	"enable-multi-subnet-cluster":              {vendorSwitch, podCIDRs},
 	"enable-multi-networking":                  {vendorSwitch, podCIDRs},
 	"enable-node-network-config":               {vendorSwitch, podCIDRs},
@@ -157,19 +164,14 @@ func (o *Options) Warnings() []string {
 			}
 		})
 	}
-	for _, name := range o.controllers() {
+	named := FullNames(o.Stock.Generic.Controllers...)
+	for _, name := range named {
 		if controller, ok := unsupported[name]; ok {
 			warnings = append(warnings, "controller "+name+" does not run: "+controller.why)
 		}
 	}
-	if o.enabled(names.ServiceLBController) && !slices.Contains(o.controllers(), names.ServiceLBController) {
+	if o.enabled(names.ServiceLBController) && !slices.Contains(named, names.ServiceLBController) {
 		warnings = append(warnings, "Services of type LoadBalancer get no controller here: "+loadBalancers)
 	}
-	shared := o.Stock.KubeCloudShared
-	asked := shared.AllocateNodeCIDRs || shared.CIDRAllocatorType == cloudAllocator || slices.Contains(o.controllers(), nodeIPAMController)
-	if asked && !o.cloudPodCIDRs() {
-		warnings = append(warnings, "pod CIDRs are left to another allocator: taking them from the cloud needs "+
-			"--allocate-node-cidrs, --cidr-allocator-type="+cloudAllocator+" and the controller "+nodeIPAMController)
-	}
-	return warnings
+	return append(warnings, o.allocatorWarnings()...)
 }

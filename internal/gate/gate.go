@@ -11,37 +11,33 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/routegate/routegate/internal/kube"
 	"github.com/routegate/routegate/internal/plan"
 	"github.com/routegate/routegate/internal/sanitize"
 )
 
-// The stock route controller's reasons, which tools and people look for.
-const (
-	ReasonRouteCreated   = "RouteCreated"
-	reasonNoRouteCreated = "NoRouteCreated"
-)
-
-var confirmed = plan.Condition{
-	Status:  v1.ConditionFalse,
-	Problem: plan.Problem{Cause: ReasonRouteCreated, Message: "The cloud shows a working route to each of this node's pod CIDRs."},
-}
+// reasonNoRouteCreated is the stock route controller's reason for a True.
+const reasonNoRouteCreated = "NoRouteCreated"
 
 // Gate opens and closes Nodes.
 type Gate struct {
 	Nodes    corev1.NodeInterface
 	TaintKey string
+	// Observe is --gate=observe. Each Node whose taint is then lifted gets plan.SkippedAnnotation.
+	Observe bool
 }
 
 // Close taints the Node, then says why in its condition.
 func (g Gate) Close(ctx context.Context, node *v1.Node, problem plan.Problem) (*v1.Node, error) {
 	node, err := g.Taint(ctx, node)
-	if err != nil {
+	if err != nil || plan.ConditionOf(node) == Closed(problem) {
 		return node, err
 	}
-	return g.setCondition(ctx, node, Closed(problem))
+	return kube.SetStatus(ctx, g.Nodes, node, nil, nodeCondition(node, Closed(problem)))
 }
 
 // Closed returns the condition that Close writes.
@@ -52,26 +48,15 @@ func Closed(problem plan.Problem) plan.Condition {
 
 // Taint closes the gate and leaves the condition alone.
 func (g Gate) Taint(ctx context.Context, node *v1.Node) (*v1.Node, error) {
-	return kube.SetTaints(ctx, g.Nodes, node, g.withTaint(node.Spec.Taints))
+	return kube.Update(ctx, g.Nodes, node, func(next *v1.Node) { kube.SetTaint(next, g.TaintKey, true) })
 }
 
-func (g Gate) withTaint(taints []v1.Taint) []v1.Taint {
-	return kube.WithTaint(taints, g.TaintKey)
+// isOthersFalse is true of a network plugin's False. Some installers wait for the route controller's reason.
+func isOthersFalse(c plan.Condition) bool {
+	return c.Status == v1.ConditionFalse && c.Cause != plan.RoutesConfirmed.Cause
 }
 
-// Open marks a confirmed Node's network as available, then lifts the taints.
-// It accepts anyone's False, and leaves another writer's True alone.
-func (g Gate) Open(ctx context.Context, node *v1.Node) (*v1.Node, error) {
-	if AwaitsConfirmation(plan.ConditionOf(node)) {
-		var err error
-		if node, err = g.setCondition(ctx, node, confirmed); err != nil {
-			return node, err
-		}
-	}
-	return g.lift(ctx, node)
-}
-
-// AwaitsConfirmation reports whether Open would rewrite this condition.
+// AwaitsConfirmation reports whether this condition keeps a confirmed Node out of service until Open rewrites it.
 func AwaitsConfirmation(c plan.Condition) bool {
 	if c.Status == v1.ConditionTrue {
 		// The controller that we replace will not come back to clear its own True.
@@ -80,15 +65,15 @@ func AwaitsConfirmation(c plan.Condition) bool {
 	return c.Status != v1.ConditionFalse
 }
 
-// Holds reports whether the Node has anything for Release to take away.
-func (g Gate) Holds(node *v1.Node) bool {
+// IsClosed reports whether the Node has anything for Release to take away.
+func (g Gate) IsClosed(node *v1.Node) bool {
 	return plan.HasTaint(node, g.TaintKey) || plan.ConditionOf(node).ClosedByUs()
 }
 
 // Release takes away our taint and our True. It removes the condition, because
 // a False would claim a route that nobody has seen.
 func (g Gate) Release(ctx context.Context, node *v1.Node) (*v1.Node, error) {
-	if !g.Holds(node) {
+	if !g.IsClosed(node) {
 		return node, nil
 	}
 	if plan.ConditionOf(node).ClosedByUs() {
@@ -97,30 +82,33 @@ func (g Gate) Release(ctx context.Context, node *v1.Node) (*v1.Node, error) {
 			return node, err
 		}
 	}
-	return g.lift(ctx, node)
+	return kube.Update(ctx, g.Nodes, node, g.lift)
 }
 
-func (g Gate) lift(ctx context.Context, node *v1.Node) (*v1.Node, error) {
-	return kube.SetTaints(ctx, g.Nodes, node, g.lifted(node))
-}
-
-// lifted returns the Node's taints without ours, and without the mirrored one.
-// kube-controller-manager would get to that, but only at about ten nodes a second.
-func (g Gate) lifted(node *v1.Node) []v1.Taint {
-	taints := kube.WithoutTaint(node.Spec.Taints, g.TaintKey)
-	if plan.ConditionOf(node).Status != v1.ConditionTrue {
-		taints = slices.DeleteFunc(taints, func(t v1.Taint) bool {
+// lift removes our taint from the object, and the one that mirrors the condition.
+// kube-controller-manager would get to that one, but only at about ten nodes a second.
+func (g Gate) lift(next *v1.Node) {
+	if g.Observe && plan.HasTaint(next, g.TaintKey) {
+		metav1.SetMetaDataAnnotation(&next.ObjectMeta, plan.SkippedAnnotation, "true")
+	}
+	kube.SetTaint(next, g.TaintKey, false)
+	if plan.ConditionOf(next).Status != v1.ConditionTrue {
+		next.Spec.Taints = slices.DeleteFunc(next.Spec.Taints, func(t v1.Taint) bool {
 			return t.Key == v1.TaintNodeNetworkUnavailable && t.Effect == v1.TaintEffectNoSchedule
 		})
 	}
-	return taints
 }
 
-func (g Gate) setCondition(ctx context.Context, node *v1.Node, want plan.Condition) (*v1.Node, error) {
-	if plan.ConditionOf(node) == want {
-		return node, nil
-	}
-	return kube.SetCondition(ctx, g.Nodes, node, nodeCondition(node, want))
+// ReleaseAll releases every gated Node, and every one that arrives gated, until
+// ctx is done. It needs no cloud, so it works in whatever trouble the cloud is.
+func (g Gate) ReleaseAll(ctx context.Context, informer coreinformers.NodeInformer) error {
+	return kube.Enforce(ctx, "routegate-release", g.Nodes, informer, g.IsClosed, func(ctx context.Context, node *v1.Node) (*v1.Node, error) {
+		written, err := g.Release(ctx, node)
+		if err == nil && written != node {
+			klog.FromContext(ctx).Info("Released node", "node", klog.KObj(node))
+		}
+		return written, err
+	})
 }
 
 // nodeCondition returns the condition as it is to be written on this Node.

@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/record"
 
 	"github.com/routegate/routegate/internal/gate"
 	"github.com/routegate/routegate/internal/kube"
@@ -24,9 +25,19 @@ func closing(g gate.Gate, problem plan.Problem) write {
 	return func(ctx context.Context, node *v1.Node) (*v1.Node, error) { return g.Close(ctx, node, problem) }
 }
 
+func opening(g gate.Gate) write {
+	return func(ctx context.Context, node *v1.Node) (*v1.Node, error) {
+		keeper := gate.Keeper{Gate: g, Recorder: &record.FakeRecorder{}}
+		return keeper.Apply(ctx, &gate.Request{
+			Current: node, Node: plan.Node{Condition: plan.ConditionOf(node)}, Memory: gate.NewMemory(),
+			Decision: plan.Decision{Verdict: plan.Open, VM: &plan.VMRead{}},
+		})
+	}
+}
+
 func setUp() (*sim.API, gate.Gate) {
 	api, node := sim.NewAPI(), sim.Initialized("a")
-	node.Spec.Taints = kube.WithTaint(nil, "theirs")
+	kube.SetTaint(node, "theirs", true)
 	api.Add(node)
 	return api, gate.Gate{Nodes: api, TaintKey: key}
 }
@@ -39,7 +50,7 @@ func TestWritesKeepOthersAndAreNotRepeated(t *testing.T) {
 		taints []string
 	}{
 		{closing(g, plan.Pending), v1.ConditionTrue, []string{"theirs", key, v1.TaintNodeNetworkUnavailable}},
-		{g.Open, v1.ConditionFalse, []string{"theirs"}},
+		{opening(g), v1.ConditionFalse, []string{"theirs"}},
 		{g.Release, v1.ConditionFalse, []string{"theirs"}},
 		{closing(g, plan.Pending), v1.ConditionTrue, []string{"theirs", key, v1.TaintNodeNetworkUnavailable}},
 		{g.Release, "", []string{"theirs"}},
@@ -48,7 +59,7 @@ func TestWritesKeepOthersAndAreNotRepeated(t *testing.T) {
 			t.Fatal(err)
 		}
 		if step.status == v1.ConditionTrue {
-			api.Edit("a", func(n *v1.Node) { n.Spec.Taints = kube.WithTaint(n.Spec.Taints, v1.TaintNodeNetworkUnavailable) })
+			api.Edit("a", func(n *v1.Node) { kube.SetTaint(n, v1.TaintNodeNetworkUnavailable, true) })
 		}
 		writes := api.Writes()
 		node, err := step.write(t.Context(), api.Node("a"))
@@ -67,7 +78,7 @@ func TestWritesMissARecreatedNode(t *testing.T) {
 	}
 	api.Remove("a")
 	api.Add(old.DeepCopy())
-	for _, write := range []write{g.Open, g.Release} {
+	for _, write := range []write{opening(g), g.Release} {
 		if _, err := write(t.Context(), old); !apierrors.IsConflict(err) {
 			t.Errorf("got %v, want a conflict", err)
 		}

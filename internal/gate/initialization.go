@@ -2,9 +2,11 @@ package gate
 
 import (
 	"context"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/lru"
@@ -16,22 +18,24 @@ import (
 // maxInitializing is far more Nodes than are between their two writes at one time.
 const maxInitializing = 1024
 
+// Decide returns the verdict on a Node as initialisation will leave it, and how long initialisation may wait for a better one.
+type Decide func(next *v1.Node) (plan.Verdict, time.Duration)
+
 // Initializer sets a Node's gate in the writes that initialise it. The write
 // that takes the uninitialized taint off puts the gate taint on, so no moment
 // passes with neither. A Node that is confirmed by then is opened at once, which
 // saves two writes.
 type Initializer struct {
-	gate    Gate
-	verdict func(next *v1.Node) plan.Verdict
+	gate   Gate
+	decide Decide
 	// conditionSet holds the Nodes whose condition we have set once. A network plugin
 	// that undoes it at once would otherwise make the second write conflict for ever.
 	conditionSet *lru.Cache
 }
 
-// NewInitializer returns an Initializer that asks for the verdict on each Node
-// as initialisation will leave it.
-func NewInitializer(gate Gate, verdict func(next *v1.Node) plan.Verdict) Initializer {
-	return Initializer{gate, verdict, lru.New(maxInitializing)}
+// NewInitializer returns an Initializer.
+func NewInitializer(gate Gate, decide Decide) Initializer {
+	return Initializer{gate, decide, lru.New(maxInitializing)}
 }
 
 // Initialize turns node into next, in at most two writes: the condition with
@@ -41,20 +45,27 @@ func (i Initializer) Initialize(ctx context.Context, node, next *v1.Node, addres
 	if err != nil {
 		return node, err
 	}
-	return kube.SetSpec(ctx, i.gate.Nodes, node, next)
+	return kube.Update(ctx, i.gate.Nodes, node, func(n *v1.Node) {
+		n.Spec, n.Labels, n.Annotations = next.Spec, labels.Merge(n.Labels, next.Labels), labels.Merge(n.Annotations, next.Annotations)
+	})
 }
 
 // writeStatus makes the first write. It returns the Node as that left it, and
 // the Node to write second, which has the taints that the verdict calls for.
 func (i Initializer) writeStatus(ctx context.Context, node, next *v1.Node, addresses []v1.NodeAddress) (written, second *v1.Node, err error) {
-	verdict, have := i.verdict(next), plan.ConditionOf(node)
+	verdict, _ := i.decide(next)
+	have := plan.ConditionOf(node)
 	_, setBefore := i.conditionSet.Get(node.UID)
+	if verdict == plan.Open && setBefore && isOthersFalse(have) {
+		// A gate that opens without our condition looks as if someone had removed the taint. The Keeper opens this one.
+		verdict = plan.Close
+	}
 	var conditions []v1.NodeCondition
 	switch {
 	case verdict == plan.Close && !have.ClosedByUs() && !setBefore:
 		conditions = append(conditions, nodeCondition(node, Closed(plan.Pending)))
-	case verdict == plan.Open && AwaitsConfirmation(have):
-		conditions = append(conditions, nodeCondition(node, confirmed))
+	case verdict == plan.Open && (AwaitsConfirmation(have) || isOthersFalse(have)):
+		conditions = append(conditions, nodeCondition(node, plan.RoutesConfirmed))
 	}
 	if written, err = kube.SetStatus(ctx, i.gate.Nodes, node, addresses, conditions...); err != nil {
 		return written, nil, err
@@ -68,13 +79,13 @@ func (i Initializer) writeStatus(ctx context.Context, node, next *v1.Node, addre
 	second.ResourceVersion, second.Status = written.ResourceVersion, written.Status
 	if verdict == plan.Open {
 		// A slow API server may have held that write for long enough to lose the route.
-		verdict = i.verdict(next)
+		verdict, _ = i.decide(next)
 	}
 	switch verdict {
 	case plan.Close:
-		second.Spec.Taints = i.gate.withTaint(second.Spec.Taints)
+		kube.SetTaint(second, i.gate.TaintKey, true)
 	case plan.Open:
-		second.Spec.Taints = i.gate.lifted(second)
+		i.gate.lift(second)
 	case plan.Keep, plan.Release:
 	}
 	return written, second, nil
@@ -82,9 +93,9 @@ func (i Initializer) writeStatus(ctx context.Context, node, next *v1.Node, addre
 
 // Initialization returns a client that does the same for the stock cloud-node
 // controller, whose only Update is the one that takes the uninitialized taint off.
-func Initialization(client kubernetes.Interface, taintKey string, verdict func(*v1.Node) plan.Verdict) kubernetes.Interface {
+func Initialization(client kubernetes.Interface, taintKey string, decide Decide) kubernetes.Interface {
 	return kube.Intercept(client, func(inner corev1.NodeInterface) corev1.NodeInterface {
-		return gatedUpdates{inner, NewInitializer(Gate{Nodes: inner, TaintKey: taintKey}, verdict)}
+		return gatedUpdates{inner, NewInitializer(Gate{Nodes: inner, TaintKey: taintKey}, decide)}
 	})
 }
 

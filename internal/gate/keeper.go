@@ -2,20 +2,15 @@ package gate
 
 import (
 	"context"
-	"fmt"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/record"
-	"k8s.io/klog/v2"
 
-	"github.com/routegate/routegate/internal/metrics"
+	"github.com/routegate/routegate/internal/kube"
 	"github.com/routegate/routegate/internal/plan"
-	"github.com/routegate/routegate/internal/sanitize"
 )
 
 const (
@@ -24,40 +19,30 @@ const (
 	changeSpacing = 10 * time.Second
 )
 
-// overwriteBackoff paces our corrections of a network plugin's condition, while the taint holds the gate.
+// overwriteBackoff paces our corrections of a network plugin's condition.
 var overwriteBackoff = wait.Backoff{Duration: 5 * time.Second, Factor: 2, Steps: 8, Cap: 10 * time.Minute}
-
-// The reasons of events, besides the causes and the plan's warnings.
-const (
-	eventConfirmed = "RouteConfirmed"
-	eventRepaired  = "RouteRepaired"
-	eventReleased  = "GateReleased"
-	eventGap       = "GateGap"
-)
 
 // Keeper brings each Node's gate in line with its verdict, and tells of it in events.
 type Keeper struct {
 	Gate     Gate
 	Recorder record.EventRecorder
+	// UpdatesNodes is plan.Policy's field of that name.
+	UpdatesNodes bool
 	// InitializerSetsGate reports whether an Initializer sets the gate of each new Node.
 	InitializerSetsGate func() bool
-
-	mu    sync.Mutex
-	nodes map[string]*nodeMemory
 }
 
-// nodeMemory is what has been said and done for one Node. Only one Apply at a time touches it.
-type nodeMemory struct {
-	uid types.UID
-	// problem and warning are those of the last such event.
-	problem, warning plan.Problem
-	// closed is set from a sight of our taint until the opening is announced.
-	closed bool
-	joined bool
-
+// Memory is what has been said and done for one Node. Only one Apply at a time may touch it.
+type Memory struct {
+	announced
 	changes     *rate.Limiter
 	overwrites  wait.Backoff
 	overwriteAt time.Time
+}
+
+// NewMemory returns the memory of a Node that has just been seen.
+func NewMemory() *Memory {
+	return &Memory{changes: rate.NewLimiter(rate.Every(changeSpacing), changeBurst), overwrites: overwriteBackoff}
 }
 
 // Request is one Node and the decision on it.
@@ -65,64 +50,33 @@ type Request struct {
 	Current *v1.Node
 	Node    plan.Node
 	plan.Decision
+	*Memory
+	// After is set by Apply if it must be called again after that time.
+	After time.Duration
 }
 
-// Result is the Node as the last good write left it, and when to apply again, if that is needed.
-type Result struct {
-	Written *v1.Node
-	After   time.Duration
-}
-
-// Forget drops the memory of a Node that has gone.
-func (k *Keeper) Forget(name string) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	delete(k.nodes, name)
-}
-
-func (k *Keeper) memory(node plan.Node) *nodeMemory {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.nodes == nil {
-		k.nodes = map[string]*nodeMemory{}
-	}
-	if m := k.nodes[node.Name]; m == nil || m.uid != node.UID {
-		k.nodes[node.Name] = &nodeMemory{uid: node.UID, changes: rate.NewLimiter(rate.Every(changeSpacing), changeBurst), overwrites: overwriteBackoff}
-	}
-	return k.nodes[node.Name]
-}
-
-// Apply makes the writes and events that the verdict calls for.
-func (k *Keeper) Apply(ctx context.Context, r *Request) (result Result, err error) {
-	m := k.memory(r.Node)
-	m.closed = m.closed || r.Node.Tainted
-	result.Written = r.Current
-	if quiet := r.quietFor(); quiet > 0 && r.Node.Uninitialized && r.Node.Exempt == "" && k.InitializerSetsGate() {
+// Apply makes the writes and events that the verdict calls for. It returns the Node as its last good write left it.
+func (k *Keeper) Apply(ctx context.Context, r *Request) (written *v1.Node, err error) {
+	written, r.closed = r.Current, r.closed || r.Node.Tainted
+	switch quiet := r.quietFor(); {
+	case quiet > 0 && r.Node.Uninitialized && r.Node.Exempt == "" && k.InitializerSetsGate():
 		// Initialisation is about to set the gate, and a write now would only conflict with it.
-		return Result{r.Current, quiet}, nil
+		r.After = quiet
+	case r.changes.Tokens() < 1:
+		r.After = changeSpacing
+	case r.Verdict == plan.Open:
+		written, err = k.open(ctx, r)
+	case r.Verdict == plan.Close:
+		written, err = k.close(ctx, r)
+	case r.Verdict == plan.Release:
+		written, err = k.release(ctx, r)
+	default:
+		k.announceWarning(ctx, r, r.Warning)
 	}
-	if m.changes.Tokens() < 1 {
-		return Result{r.Current, changeSpacing}, nil
+	if written != r.Current {
+		r.changes.Allow()
 	}
-	switch r.Verdict {
-	case plan.Open:
-		result.Written, err = k.open(ctx, r, m)
-	case plan.Close:
-		result, err = k.close(ctx, r, m)
-	case plan.Release:
-		if result.Written, err = k.Gate.Release(ctx, r.Current); err == nil && result.Written != r.Current {
-			k.announce(ctx, r, v1.EventTypeNormal, eventReleased, "The gate is released without confirmation: "+r.ReleaseReason+".")
-		}
-	case plan.Keep:
-		if r.Warning.Cause != "" && r.Warning != m.warning {
-			m.warning = r.Warning
-			k.announce(ctx, r, v1.EventTypeWarning, r.Warning.Cause, r.Warning.Message)
-		}
-	}
-	if result.Written != r.Current {
-		m.changes.Allow()
-	}
-	return result, err
+	return written, err
 }
 
 // quietFor returns how much longer a new node's waiting goes unreported.
@@ -133,61 +87,93 @@ func (r *Request) quietFor() time.Duration {
 	return time.Until(r.History.Since.Add(plan.QuietPeriod))
 }
 
-func (k *Keeper) open(ctx context.Context, r *Request, m *nodeMemory) (*v1.Node, error) {
-	written, err := k.Gate.Open(ctx, r.Current)
-	if err != nil || r.Node.Uninitialized {
+// open marks a confirmed Node's network as available, and then lifts the taints. It leaves another writer's True alone.
+func (k *Keeper) open(ctx context.Context, r *Request) (*v1.Node, error) {
+	overwrites := isOthersFalse(r.Node.Condition)
+	if wait := time.Until(r.overwriteAt); overwrites && wait > 0 {
+		overwrites, r.After = false, wait
+	}
+	var conditions []v1.NodeCondition
+	if overwrites || AwaitsConfirmation(r.Node.Condition) {
+		conditions = append(conditions, nodeCondition(r.Current, plan.RoutesConfirmed))
+	}
+	var addresses []v1.NodeAddress
+	if k.UpdatesNodes && r.Node.HasBootedAgain(r.VM.VM) {
+		// A --node-ip that the VM lacks is an error here, and package plan keeps such a node gated.
+		addresses, _ = plan.ChangedAddresses(r.Current, r.VM.VM)
+	}
+	written, err := kube.SetStatus(ctx, k.Gate.Nodes, r.Current, addresses, conditions...)
+	if err != nil {
 		return written, err
 	}
-	switch {
-	case m.closed || AwaitsConfirmation(r.Node.Condition):
-		k.announce(ctx, r, v1.EventTypeNormal, eventConfirmed, fmt.Sprintf("The cloud confirms that %v reaches this node.", r.Node.PodCIDRs))
-	case m.warning.Cause != "":
-		k.announce(ctx, r, v1.EventTypeNormal, eventRepaired, fmt.Sprintf("The cloud confirms that %v reaches this node again.", r.Node.PodCIDRs))
+	if overwrites {
+		r.overwriteAt = time.Now().Add(r.overwrites.Step())
 	}
-	if r.History.SeenJoining && !m.joined {
-		metrics.JoinSeconds.WithLabelValues().Observe(time.Since(r.History.Since).Seconds())
+	written, err = kube.Update(ctx, k.Gate.Nodes, written, func(next *v1.Node) {
+		k.describeVM(r, next)
+		if k.Gate.lift(next); !k.Gate.Observe {
+			delete(next.Annotations, plan.SkippedAnnotation)
+		}
+	})
+	if err == nil && !r.Node.Uninitialized {
+		if r.closed {
+			r.overwrites, r.overwriteAt, r.After = overwriteBackoff, time.Time{}, 0
+		}
+		k.announceOpen(ctx, r)
 	}
-	*m = nodeMemory{uid: m.uid, joined: true, changes: m.changes, overwrites: overwriteBackoff}
-	return written, nil
+	return written, err
 }
 
-func (k *Keeper) close(ctx context.Context, r *Request, m *nodeMemory) (result Result, err error) {
-	ordinary := r.Problem.Cause.IsOrdinary()
-	quiet := ordinary && r.quietFor() > 0
+// describeVM brings what the Node's labels and annotation say of its VM up to date.
+func (k *Keeper) describeVM(r *Request, next *v1.Node) {
+	vm := r.VM.VM
+	if k.UpdatesNodes && r.Node.HasBootedAgain(vm) {
+		plan.SetVMLabels(next, vm)
+		plan.AddCloudLabels(next, vm, true)
+	}
+	// A takeover must not put a write for every Node into the queue that joins wait in. So a Node
+	// without the annotation gets it here only if it is written anyway. The others get it from nodeinit.
+	if !vm.Started.IsZero() && (r.Node.Annotation != "" || r.Node.Tainted) {
+		plan.RecordVM(next, vm)
+	}
+}
+
+func (k *Keeper) close(ctx context.Context, r *Request) (written *v1.Node, err error) {
+	quiet := r.Problem.Cause.IsOrdinary() && r.quietFor() > 0
 	if quiet {
-		result.After = r.quietFor()
+		r.After = r.quietFor()
 	}
 	someoneElses := r.Node.Condition.Status != "" && !r.Node.Condition.ClosedByUs()
-	switch untilOverwrite := time.Until(m.overwriteAt); {
+	switch untilOverwrite := time.Until(r.overwriteAt); {
 	case someoneElses && untilOverwrite > 0:
-		result.After = untilOverwrite
-		result.Written, err = k.Gate.Taint(ctx, r.Current)
+		r.After = untilOverwrite
+		written, err = k.Gate.Taint(ctx, r.Current)
 	case quiet && r.Node.Condition.ClosedByUs():
-		result.Written, err = k.Gate.Taint(ctx, r.Current)
+		written, err = k.Gate.Taint(ctx, r.Current)
 	default:
-		if result.Written, err = k.Gate.Close(ctx, r.Current, r.Problem); err == nil && someoneElses {
-			m.overwriteAt = time.Now().Add(m.overwrites.Step())
+		if written, err = k.Gate.Close(ctx, r.Current, r.Problem); err == nil && someoneElses {
+			r.overwriteAt = time.Now().Add(r.overwrites.Step())
 		}
 	}
 
-	if result.Written != r.Current && !r.Node.Gated() && !m.closed && r.History.SeenJoining && !r.History.EverConfirmed {
-		k.announce(ctx, r, v1.EventTypeWarning, eventGap, fmt.Sprintf(
-			"The node joined without the gate taint, so pods could be bound to it before it had a route. "+
-				"Start kubelets with --register-with-taints=%s:NoSchedule.", k.Gate.TaintKey))
+	if written != r.Current {
+		k.announceGap(ctx, r)
 	}
-	if err == nil && !quiet && m.problem != r.Problem {
-		m.problem = r.Problem
-		kind := v1.EventTypeWarning
-		if ordinary {
-			kind = v1.EventTypeNormal
-		}
-		k.announce(ctx, r, kind, r.Problem.Cause, r.Problem.Message)
+	if err == nil && !quiet {
+		k.announceCause(ctx, r)
 	}
-	return result, err
+	return written, err
 }
 
-func (k *Keeper) announce(ctx context.Context, r *Request, kind string, reason plan.Cause, message string) {
-	message = sanitize.Message(message)
-	klog.FromContext(ctx).Info("Gate", "node", klog.KObj(r.Current), "reason", reason, "message", message)
-	k.Recorder.Event(r.Current, kind, string(reason), message)
+func (k *Keeper) release(ctx context.Context, r *Request) (*v1.Node, error) {
+	k.announceExemption(ctx, r)
+	if r.Problem.Cause.IsWriteFailure() || r.Problem.Cause == plan.CauseNodeListFailed {
+		// With the gate off no condition gives the cause, so only this event can.
+		k.announceWarning(ctx, r, r.Problem)
+	}
+	written, err := k.Gate.Release(ctx, r.Current)
+	if err == nil && written != r.Current {
+		k.announce(ctx, r, v1.EventTypeNormal, eventReleased, "The gate is released without confirmation: "+r.ReleaseReason+".")
+	}
+	return written, err
 }

@@ -32,7 +32,7 @@ type Inventory struct {
 
 	// publishing is held from storing a read until the listener has had it, so that it gets them in order.
 	publishing sync.Mutex
-	listener   func(reads plan.Reads, vms []plan.VMKey)
+	listener   func(plan.Reads)
 	// pruned is when VMs that nobody asks about were last dropped.
 	pruned time.Time
 
@@ -48,7 +48,7 @@ type Inventory struct {
 // staleWindow, it disbelieves a read that goes back in time.
 func Start(ctx context.Context, cloud providers.Cloud, staleWindow time.Duration) *Inventory {
 	inv := &Inventory{
-		Cloud: cloud, staleWindow: staleWindow, listener: func(plan.Reads, []plan.VMKey) {},
+		Cloud: cloud, staleWindow: staleWindow, listener: func(plan.Reads) {},
 		changed: make(chan struct{}), lanes: map[laneKey]*lane{},
 	}
 	inv.startLane = func(l *lane) { go inv.runLane(ctx, l) }
@@ -82,31 +82,38 @@ func (inv *Inventory) Reads() plan.Reads {
 	return inv.reads
 }
 
+// NextRead returns a channel that is closed when the next read of any kind has ended.
+func (inv *Inventory) NextRead() <-chan struct{} {
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	return inv.changed
+}
+
 // Routes returns the latest read of the routes.
 func (inv *Inventory) Routes() plan.RouteRead { return inv.Reads().Routes }
 
 // VM returns the latest lookup of a VM.
 func (inv *Inventory) VM(key plan.VMKey) plan.VMRead { return *inv.Reads().VM(key) }
 
-// Listen calls listener now, and after every read, with the VMs that it looked up.
-func (inv *Inventory) Listen(listener func(reads plan.Reads, vms []plan.VMKey)) {
+// Listen calls listener now, and after every read.
+func (inv *Inventory) Listen(listener func(plan.Reads)) {
 	inv.publishing.Lock()
 	defer inv.publishing.Unlock()
 	inv.listener = listener
-	listener(inv.Reads(), nil)
+	listener(inv.Reads())
 }
 
-// publish makes a new snapshot. Change gets a shallow copy of the last, and returns the VMs that it has changed.
-func (inv *Inventory) publish(change func(*plan.Reads) []plan.VMKey) {
+// publish makes a new snapshot. Change gets a shallow copy of the last.
+func (inv *Inventory) publish(change func(*plan.Reads)) {
 	inv.publishing.Lock()
 	defer inv.publishing.Unlock()
 	reads := inv.Reads()
-	vms := change(&reads)
+	change(&reads)
 
 	inv.mu.Lock()
 	changed := inv.changed
 	inv.reads, inv.changed = reads, make(chan struct{})
 	inv.mu.Unlock()
-	inv.listener(reads, vms)
+	inv.listener(reads)
 	close(changed)
 }

@@ -48,16 +48,16 @@ func TestReadsAreSpacedUnderABacklog(t *testing.T) {
 	})
 }
 
-func TestALostTableFailsReadsUntilTheLossIsBelieved(t *testing.T) {
+func TestALostTableIsMissedUntilTheLossIsBelieved(t *testing.T) {
 	run(t, func(t sim.Test, inv *inventory.Inventory) {
 		for _, step := range []struct {
-			tables []providers.TableID
-			good   bool
-		}{{[]providers.TableID{"a", "b"}, true}, {[]providers.TableID{"a"}, false}, {[]providers.TableID{"a"}, true}} {
+			tables  []providers.TableID
+			dropped providers.TableID
+		}{{[]providers.TableID{"a", "b"}, ""}, {[]providers.TableID{"a"}, "b"}, {[]providers.TableID{"a"}, ""}} {
 			t.Cloud.Change(func(s *sim.State) { s.Tables = step.tables })
 			inv.WantRoutes(inv.Now())
 			time.Sleep(40 * time.Second)
-			if read := inv.Routes(); read.Good() != step.good {
+			if read := inv.Routes(); !read.Good() || read.Dropped != step.dropped {
 				t.Fatalf("with tables %v, the read is %+v", step.tables, read)
 			}
 		}

@@ -17,16 +17,19 @@ func (inv *Inventory) WantRoutes(after time.Time) {
 	inv.want(laneKey{kind: routeLane}, plan.VMKey{}, after)
 }
 
+// AwaitRoutes is WantRoutes, and returns when that read has ended.
+func (inv *Inventory) AwaitRoutes(ctx context.Context, after time.Time) error {
+	inv.WantRoutes(after)
+	return inv.await(ctx, func(reads plan.Reads) bool { return reads.Routes.Began.After(after) })
+}
+
 func (inv *Inventory) readRoutes(ctx context.Context, began time.Time) error {
 	list, err := inv.ListRoutes(ctx)
 	read := inv.Routes().After(began, list, err, inv.staleWindow)
-	if read.Good() {
+	if read.Ended = inv.Now(); read.Good() {
 		inv.countRoutes(read)
 	}
-	inv.publish(func(reads *plan.Reads) []plan.VMKey {
-		reads.Routes = read
-		return nil
-	})
+	inv.publish(func(reads *plan.Reads) { reads.Routes = read })
 	return read.Err
 }
 

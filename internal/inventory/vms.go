@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -36,13 +37,13 @@ func (inv *Inventory) WantSweep(after time.Time, keys ...plan.VMKey) {
 // AwaitVMs is WantVMs, and returns when those lookups have ended.
 func (inv *Inventory) AwaitVMs(ctx context.Context, after time.Time, keys ...plan.VMKey) error {
 	inv.WantVMs(after, keys...)
-	return inv.await(ctx, after, keys)
+	return inv.await(ctx, lookedUp(after, keys))
 }
 
 // AwaitSweep is WantSweep, and returns when those lookups have ended.
 func (inv *Inventory) AwaitSweep(ctx context.Context, after time.Time, keys ...plan.VMKey) error {
 	inv.WantSweep(after, keys...)
-	return inv.await(ctx, after, keys)
+	return inv.await(ctx, lookedUp(after, keys))
 }
 
 func (inv *Inventory) wantVMs(kind laneKind, after time.Time, keys []plan.VMKey) {
@@ -62,12 +63,18 @@ func (inv *Inventory) wantVMs(kind laneKind, after time.Time, keys []plan.VMKey)
 	}
 }
 
-func (inv *Inventory) await(ctx context.Context, after time.Time, keys []plan.VMKey) error {
+func lookedUp(after time.Time, keys []plan.VMKey) func(plan.Reads) bool {
+	return func(reads plan.Reads) bool {
+		return !slices.ContainsFunc(keys, func(key plan.VMKey) bool { return !reads.VM(key).Began.After(after) })
+	}
+}
+
+func (inv *Inventory) await(ctx context.Context, done func(plan.Reads) bool) error {
 	for {
 		inv.mu.Lock()
 		reads, changed := inv.reads, inv.changed
 		inv.mu.Unlock()
-		if !slices.ContainsFunc(keys, func(key plan.VMKey) bool { return !reads.VM(key).Began.After(after) }) {
+		if done(reads) {
 			return nil
 		}
 		select {
@@ -82,8 +89,8 @@ func (inv *Inventory) await(ctx context.Context, after time.Time, keys []plan.VM
 func (inv *Inventory) readVMs(ctx context.Context, began time.Time, lane laneKey, keys sets.Set[plan.VMKey]) (failure error) {
 	answerFor := inv.lookUp(ctx, lane, keys)
 	someWorked := false
-	inv.publish(func(reads *plan.Reads) (changed []plan.VMKey) {
-		reads.VMs, reads.Hops = copyOf(reads.VMs), copyOf(reads.Hops)
+	inv.publish(func(reads *plan.Reads) {
+		reads.VMs, reads.Hops, reads.RangeOwners = copyOf(reads.VMs), copyOf(reads.Hops), copyOf(reads.RangeOwners)
 		for key := range keys {
 			answer := answerFor(key)
 			if answer.Err == nil || errors.Is(answer.Err, providers.ErrNotFound) {
@@ -94,13 +101,10 @@ func (inv *Inventory) readVMs(ctx context.Context, began time.Time, lane laneKey
 			if byID := (plan.VMKey{ID: answer.VM.ID}); answer.Err == nil && key != byID {
 				// Spares the lookup that would follow once the Node has its provider ID.
 				answer = inv.store(reads, byID, began, answer)
-				changed = append(changed, byID)
 			}
 			inv.store(reads, key, began, answer)
-			changed = append(changed, key)
 		}
 		inv.prune(reads, began)
-		return changed
 	})
 	if someWorked {
 		return nil
@@ -146,8 +150,12 @@ func (inv *Inventory) store(reads *plan.Reads, key plan.VMKey, began time.Time, 
 	for _, hop := range answer.VM.Hops {
 		reads.Hops[hop] = answer.VM.ID
 	}
-	reads.VMs[key] = last.After(began, answer, inv.staleWindow)
-	return reads.VMs[key].Answer
+	read := last.After(began, answer, inv.staleWindow)
+	for _, cidr := range read.VM.PodCIDRs {
+		reads.RangeOwners[cidr] = read.VM.ID
+	}
+	read.Ended, reads.VMs[key] = time.Now(), read
+	return read.Answer
 }
 
 func (inv *Inventory) prune(reads *plan.Reads, now time.Time) {
@@ -157,4 +165,5 @@ func (inv *Inventory) prune(reads *plan.Reads, now time.Time) {
 	inv.pruned = now
 	maps.DeleteFunc(reads.VMs, func(_ plan.VMKey, read *plan.VMRead) bool { return now.Sub(read.Began) > forgetAfter })
 	maps.DeleteFunc(reads.Hops, func(_ providers.Hop, id providers.VMID) bool { return reads.VMs[plan.VMKey{ID: id}] == nil })
+	maps.DeleteFunc(reads.RangeOwners, func(_ netip.Prefix, id providers.VMID) bool { return reads.VMs[plan.VMKey{ID: id}] == nil })
 }

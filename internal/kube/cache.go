@@ -61,21 +61,24 @@ func (l cacheClient) List(ctx context.Context, opts metav1.ListOptions) (*v1.Nod
 	return list, nil
 }
 
+// PodNetworkProblem is the condition of a Node that fails the probe while other nodes pass it.
+const PodNetworkProblem v1.NodeConditionType = "PodNetworkProblem"
+
 // Trim drops what no controller reads, which is most of a Node.
 func Trim(node *v1.Node) {
 	var conditions []v1.NodeCondition
 	for _, c := range node.Status.Conditions {
-		if c.Type == v1.NodeReady || c.Type == v1.NodeNetworkUnavailable {
+		if c.Type == v1.NodeReady || c.Type == v1.NodeNetworkUnavailable || c.Type == PodNetworkProblem {
 			conditions = append(conditions, c)
 		}
 	}
 	node.ManagedFields = nil
-	node.Status = v1.NodeStatus{Conditions: conditions, Addresses: node.Status.Addresses}
+	node.Status = v1.NodeStatus{Conditions: conditions, Addresses: node.Status.Addresses, NodeInfo: v1.NodeSystemInfo{MachineID: node.Status.NodeInfo.MachineID}}
 }
 
-// Watch calls changed for every Node in the cache and for each later change,
-// and returns once it has done the former. Old is nil for a new Node, and node
-// is nil for a deleted one. A Node that was re-created is deleted, then new.
+// Watch calls changed for every Node in the cache, and then returns. It goes on calling
+// changed for each later change. Old is nil for a new Node, and node is nil for a deleted
+// one. A Node that was re-created under its name is reported as deleted, and then as new.
 func Watch(ctx context.Context, informer coreinformers.NodeInformer, changed func(old, node *v1.Node, initial bool)) error {
 	asNode := func(obj any) *v1.Node {
 		if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {

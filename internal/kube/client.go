@@ -6,11 +6,16 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/pager"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/watchlist"
+	"k8s.io/klog/v2"
+
+	"github.com/routegate/routegate/internal/sanitize"
 )
 
 // RequestTimeout bounds one request to the API server.
@@ -43,27 +48,44 @@ type interceptedCore struct {
 
 func (c interceptedCore) Nodes() corev1.NodeInterface { return c.nodes }
 
-// Each visits every Node as the API server has it now, one page in memory at a time.
-func Each(ctx context.Context, client corev1.NodeInterface, visit func(*v1.Node)) error {
-	for opts := (metav1.ListOptions{Limit: listPageSize}); ; {
-		pageCtx, cancel := context.WithTimeout(ctx, RequestTimeout)
-		page, err := client.List(pageCtx, opts)
-		cancel()
-		if err != nil {
-			return err
-		}
-		for i := range page.Items {
-			visit(&page.Items[i])
-		}
-		if opts.Continue = page.Continue; opts.Continue == "" {
-			return nil
-		}
-	}
+// ListNodes returns every Node as the API server has it now, trimmed as those in the cache are.
+func ListNodes(ctx context.Context, client corev1.NodeInterface) (nodes []*v1.Node, _ error) {
+	err := EachItem(ctx, client.List, metav1.ListOptions{Limit: listPageSize}, func(node *v1.Node) {
+		Trim(node)
+		nodes = append(nodes, node)
+	})
+	return nodes, err
 }
 
-// Recorder returns a recorder that sends events until ctx is done.
-func Recorder(ctx context.Context, client kubernetes.Interface, component string) record.EventRecorder {
+// EachItem visits every item that a typed client's List returns, without holding them all in memory.
+func EachItem[Item, List runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error),
+	options metav1.ListOptions, visit func(Item),
+) error {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+		defer cancel()
+		return list(ctx, options)
+	})
+	pages.PageBufferSize = 0
+	return pages.EachListItemWithAlloc(ctx, options, func(item runtime.Object) error {
+		visit(item.(Item))
+		return nil
+	})
+}
+
+// Recorder records events.
+type Recorder struct{ record.EventRecorder }
+
+// NewRecorder returns a recorder that sends events until ctx is done.
+func NewRecorder(ctx context.Context, client kubernetes.Interface, component string) Recorder {
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	broadcaster.StartRecordingToSink(&corev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
-	return broadcaster.NewRecorder(scheme.Scheme, v1.EventSource{Component: component})
+	return Recorder{broadcaster.NewRecorder(scheme.Scheme, v1.EventSource{Component: component})}
+}
+
+// Announce records an event on a Node, and logs it. The message may quote the cloud or a Node.
+func (r Recorder) Announce(ctx context.Context, node *v1.Node, kind, reason, message string) {
+	message = sanitize.Message(message)
+	klog.FromContext(ctx).Info("Event", "node", klog.KObj(node), "type", kind, "reason", reason, "message", message)
+	r.Event(node, kind, reason, message)
 }

@@ -4,10 +4,12 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"net/netip"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -66,24 +68,34 @@ func (p patch) apply(ctx context.Context, client corev1.NodeInterface, node *v1.
 	return patched, nil
 }
 
-// SetTaints writes the Node's whole list of taints, unless it is that already.
-func SetTaints(ctx context.Context, client corev1.NodeInterface, node *v1.Node, taints []v1.Taint) (*v1.Node, error) {
-	if equality.Semantic.DeepEqual(node.Spec.Taints, taints) {
+// Update calls change on a copy of the Node, and writes what that has done to its labels, annotations,
+// taints, provider ID and pod CIDRs, in one step. It sends nothing if none of them differs.
+func Update(ctx context.Context, client corev1.NodeInterface, node *v1.Node, change func(next *v1.Node)) (*v1.Node, error) {
+	next := node.DeepCopy()
+	change(next)
+	p := patch{Metadata: patchMetadata{Labels: Changes(node.Labels, next.Labels), Annotations: Changes(node.Annotations, next.Annotations)}}
+	if !equality.Semantic.DeepEqual(node.Spec, next.Spec) {
+		p.Spec = &patchSpec{Taints: next.Spec.Taints, ProviderID: next.Spec.ProviderID, PodCIDR: next.Spec.PodCIDR, PodCIDRs: next.Spec.PodCIDRs}
+	} else if len(p.Metadata.Labels)+len(p.Metadata.Annotations) == 0 {
 		return node, nil
 	}
-	return patch{Spec: &patchSpec{Taints: taints}}.apply(ctx, client, node)
+	return p.apply(ctx, client, node)
 }
 
-// SetSpec writes the taints, provider ID and pod CIDRs of next, and the labels that it adds or changes, in one step.
-func SetSpec(ctx context.Context, client corev1.NodeInterface, node, next *v1.Node) (*v1.Node, error) {
-	labels := map[string]*string{}
-	for key, value := range next.Labels {
-		if old, ok := node.Labels[key]; !ok || old != value {
-			labels[key] = &value
+// Changes returns the labels or annotations that differ, with their new values. A key that has gone has a nil value.
+func Changes(have, want map[string]string) map[string]*string {
+	changed := map[string]*string{}
+	for key := range have {
+		changed[key] = nil
+	}
+	for key, value := range want {
+		if old, ok := have[key]; ok && old == value {
+			delete(changed, key)
+		} else {
+			changed[key] = &value
 		}
 	}
-	spec := patchSpec{Taints: next.Spec.Taints, ProviderID: next.Spec.ProviderID, PodCIDR: next.Spec.PodCIDR, PodCIDRs: next.Spec.PodCIDRs}
-	return patch{Metadata: patchMetadata{Labels: labels}, Spec: &spec}.apply(ctx, client, node)
+	return changed
 }
 
 // SetStatus writes the whole list of addresses, unless that is empty, and these
@@ -106,33 +118,34 @@ func SetStatus(ctx context.Context, client corev1.NodeInterface, node *v1.Node, 
 	return patch{Status: &status}.apply(ctx, client, node, "status")
 }
 
-// SetCondition writes one condition and keeps the others.
-func SetCondition(ctx context.Context, client corev1.NodeInterface, node *v1.Node, condition v1.NodeCondition) (*v1.Node, error) {
-	return SetStatus(ctx, client, node, nil, condition)
-}
-
 // RemoveCondition removes one condition and keeps the others.
 func RemoveCondition(ctx context.Context, client corev1.NodeInterface, node *v1.Node, kind v1.NodeConditionType) (*v1.Node, error) {
 	removal := patchCondition{NodeCondition: v1.NodeCondition{Type: kind}, Directive: "delete"}
 	return patch{Status: &patchStatus{Conditions: []patchCondition{removal}}}.apply(ctx, client, node, "status")
 }
 
-// SetMetadata writes labels and annotations in one step. A nil value removes its key.
-func SetMetadata(ctx context.Context, client corev1.NodeInterface, node *v1.Node, labels, annotations map[string]*string) (*v1.Node, error) {
-	return patch{Metadata: patchMetadata{Labels: labels, Annotations: annotations}}.apply(ctx, client, node)
-}
-
-// WithTaint returns a copy of the taints that includes key:NoSchedule.
-func WithTaint(taints []v1.Taint, key string) []v1.Taint {
-	taint := v1.Taint{Key: key, Effect: v1.TaintEffectNoSchedule}
-	taints = slices.Clone(taints)
-	if slices.ContainsFunc(taints, func(t v1.Taint) bool { return t.MatchTaint(&taint) }) {
-		return taints
+// SetPodCIDRs gives the object these pod CIDRs. It makes no request.
+func SetPodCIDRs(node *v1.Node, cidrs []netip.Prefix) {
+	node.Spec.PodCIDR, node.Spec.PodCIDRs = cidrs[0].String(), nil
+	for _, cidr := range cidrs {
+		node.Spec.PodCIDRs = append(node.Spec.PodCIDRs, cidr.String())
 	}
-	return append(taints, taint)
 }
 
-// WithoutTaint returns a copy of the taints that has none with that key.
-func WithoutTaint(taints []v1.Taint, key string) []v1.Taint {
-	return slices.DeleteFunc(slices.Clone(taints), func(t v1.Taint) bool { return t.Key == key })
+// SetTaint gives the object the taint key:NoSchedule, or removes every taint with that key. It makes no request.
+func SetTaint(node *v1.Node, key string, present bool) {
+	taint := v1.Taint{Key: key, Effect: v1.TaintEffectNoSchedule}
+	if !present {
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key })
+	} else if !slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.MatchTaint(&taint) }) {
+		node.Spec.Taints = append(node.Spec.Taints, taint)
+	}
+}
+
+// UnlessChanged drops the error of a write whose Node has changed or gone, since the controller will see that change.
+func UnlessChanged(err error) error {
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
 }

@@ -1,5 +1,5 @@
-// Package metrics declares every metric that routegate serves. None has a
-// label whose values grow with the number of nodes.
+// Package metrics declares every metric that routegate serves. The number of
+// series does not grow with the number of nodes.
 package metrics
 
 import (
@@ -17,28 +17,40 @@ var (
 	GatedNodes = gauge("gated_nodes",
 		"Nodes whose gate is closed, by the reason in their NetworkUnavailable condition.", "cause")
 	OldestGatedSeconds = gauge("oldest_gated_node_age_seconds",
-		"How long the longest-waiting node has been gated, leaving out nodes whose VM is stopped or terminated.")
+		"How long the longest-waiting node has been gated, leaving out nodes whose VM is shutting down, stopped or terminated.")
 	UnroutedNodes = gauge("unrouted_nodes",
-		"Nodes that take pods although good reads show no working route to them.")
+		"Nodes that take pods although the cloud shows no working route to them.")
+	UnreachableNodes = gauge("unreachable_nodes",
+		"Nodes whose pods are unreachable, because the node was in service and then lost its route. The count includes nodes that have since been gated.")
+	StoppedNodes = gauge("stopped_nodes",
+		"Nodes whose VM is stopped or suspended, and that do not have the out-of-service taint. Their StatefulSet pods and volumes cannot move.")
 	JoinSeconds = histogram("node_join_duration_seconds",
 		"Time from first seeing a new node to opening its gate.",
 		[]float64{0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900})
 	Routes = gauge("routes",
-		"Routes in each of the cluster's route tables, the cluster's own or not, by IP family (ipv4, ipv6).", "table", "family")
+		"All routes in each of the cluster's route tables, whoever made them, by IP family (ipv4, ipv6).", "table", "family")
+	PodCIDRs = gauge("pod_cidrs",
+		"Pod CIDRs that fit in the cluster CIDRs, by IP family (ipv4, ipv6). Only with routegate's allocator.", "family")
+	FreePodCIDRs = gauge("pod_cidrs_free",
+		"Pod CIDRs that the allocator can still give out, because no Node and no route overlaps them. At 0, new nodes get none.", "family")
 	Repairs = counter("repairs_total",
 		"Acknowledged writes for nodes that were already in service, by action (create, replace, delete, forward).", "action")
 	LastGoodRead = gauge("last_good_read_timestamp_seconds",
-		"Unix time of the last good read of the cloud, by kind (routes, vms); 0 before the first.", "kind")
+		"Unix time of the last successful read of the cloud, by kind (routes, vms); 0 before the first.", "kind")
 	Deletions = counter("deletions_total",
 		"Deletions made, by kind (node, route).", "kind")
 	DeletionsHeld = counter("deletions_held_total",
 		"Deletions held back, by kind (node, route) and reason (brake, unproven).", "kind", "reason")
 	DeletionsOnHold = gauge("deletions_on_hold",
 		"Deletions that are being held back now, by kind (node, route).", "kind")
+	UnprovenRoutes = gauge("unproven_routes",
+		"1 for each route inside the cluster CIDR that serves no Node of the cluster, and stays because it may be another cluster's. At most 20 are named.", "destination", "target")
 	Brake = gauge("brake_engaged",
-		"1 while so many nodes are affected at once that a controller (routes, lifecycle) distrusts its evidence.", "controller")
+		"1 while the brake is on, by controller (routes, lifecycle).", "controller")
+	Mode = gauge("mode",
+		"Always 1. The labels give the leader's modes. gate is enforce or observe, or off if routes are turned off. probe is the value of --probe.", "gate", "probe")
 	CloudConnected = gauge("cloud_connected",
-		"1 once this replica has discovered what its cloud config leaves out; 0 while it waits for the cloud.")
+		"0 while this replica is starting and cannot reach the cloud, and then 1.")
 
 	cloudCalls = counter("cloud_calls_total",
 		"Requests sent to the cloud's API, by operation and outcome (ok, throttled, quota, denied, not_found, conflict, transient, error).",

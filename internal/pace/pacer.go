@@ -1,4 +1,4 @@
-// Package pace holds calls back so that they stay under a cloud's rate limits.
+// Package pace delays calls so that they stay under a cloud's rate limits.
 package pace
 
 import (
@@ -25,8 +25,8 @@ const (
 // all the same, and speeds up again while none is. Callers go in arrival order.
 type Pacer struct {
 	full float64
-	// Only the holder of turn waits on the limiter. A reservation fixes its
-	// time, so a whole backlog of them would ignore a change of rate.
+	// turn lets one caller at a time reserve a token. A reservation fixes its time, so if
+	// 300 waiting callers each had one, a slowdown would apply to none of them.
 	turn *semaphore.Weighted
 
 	mu       sync.Mutex
@@ -73,7 +73,7 @@ func (p *Pacer) Throttled() {
 		p.slowedAt = now
 		p.limiter.SetLimitAt(now, rate.Limit(p.slowedTo))
 	}
-	// The cloud's bucket is empty, whatever ours held.
+	// The cloud's bucket is empty, however many tokens ours has.
 	if spare := int(p.limiter.TokensAt(now)); spare > 0 {
 		p.limiter.AllowN(now, spare)
 	}

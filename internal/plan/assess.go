@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -29,6 +30,8 @@ type Assessment struct {
 	Problem Problem
 	Links   []Link
 	Writes  []Write
+	// SpareWrites are for the tables that no subnet uses. Nothing waits for them.
+	SpareWrites []Write
 	// UsesRoutes is set when the route tables bear on the node.
 	UsesRoutes bool
 	// NeedsRoutes and Lookups are the reads that the decision is waiting for.
@@ -76,9 +79,11 @@ func (a *assessor) assess() (Evidence, Problem) {
 
 	var needRoutes []netip.Prefix
 	for _, cidr := range a.node.PodCIDRs {
-		switch {
+		switch owner := a.RangeOwners[cidr]; {
 		case covers(vm.NativeRanges, cidr):
 			a.out.Links = append(a.out.Links, Link{Slot: Slot{Range: cidr}, OK: true, Detail: "the VM owns this range, so it needs no route"})
+		case a.Fleet.HasVM(owner) && covers(a.VM(VMKey{ID: owner}).VM.NativeRanges, cidr):
+			return Unrouted, Problem{CauseVMRangeChanged, fmt.Sprintf("VM %s now owns the pod CIDR %s, which a Node cannot change. This node's VM, %s, has %v.", owner, cidr, vm.ID, vm.NativeRanges)}
 		case a.Policy.CloudPodCIDRs && a.history.wasNative(cidr):
 			return Unrouted, Problem{CauseVMRangeChanged, fmt.Sprintf("VM %s no longer owns the pod CIDR %s, which a Node cannot change. It has %v.", vm.ID, cidr, vm.NativeRanges)}
 		default:
@@ -96,6 +101,7 @@ func (a *assessor) assess() (Evidence, Problem) {
 
 var downCauses = map[providers.State]Cause{
 	providers.StateStarting:   CauseVMStarting,
+	providers.StateStopping:   CauseVMStopping,
 	providers.StateStopped:    CauseVMStopped,
 	providers.StateTerminated: CauseVMTerminated,
 }
@@ -104,7 +110,7 @@ func (a *assessor) assessDownVM() (Evidence, Problem) {
 	state := a.vm.VM.State
 	problem := Problem{downCauses[state], fmt.Sprintf("VM %s is %s.", a.vm.VM.ID, state)}
 	if state == providers.StateTerminated {
-		problem.Message += a.staleProviderIDHint()
+		problem.Message += a.outdatedProviderIDHint()
 	} else if a.inStartupWindow(a.vm.Began) && a.node.Ready && !a.history.EverConfirmed {
 		// With no earlier read to weigh this one against, believe the kubelet.
 		return Unknown, problem
@@ -118,7 +124,7 @@ func (a *assessor) assessMissingVM() (Evidence, Problem) {
 	if a.node.VM == "" {
 		return Unknown, Problem{CauseNoProviderID, "The Node has no provider ID, and the cloud shows no VM by its name: " + a.vm.Err.Error()}
 	}
-	problem := Problem{CauseVMNotFound, fmt.Sprintf("The cloud does not show VM %s.", a.node.VM) + a.staleProviderIDHint()}
+	problem := Problem{CauseVMNotFound, fmt.Sprintf("The cloud does not show VM %s.", a.node.VM) + a.outdatedProviderIDHint()}
 	for _, cidr := range a.node.PodCIDRs {
 		routes := a.Routes.Within(cidr)
 		a.out.UsesRoutes = a.out.UsesRoutes || len(routes) > 0
@@ -129,8 +135,8 @@ func (a *assessor) assessMissingVM() (Evidence, Problem) {
 	return Unknown, problem
 }
 
-// staleProviderIDHint is for a new VM that has a dead one's name, and whose kubelet keeps the old Node Ready.
-func (a *assessor) staleProviderIDHint() string {
+// outdatedProviderIDHint is for a new VM that has a dead one's name, and whose kubelet keeps the old Node Ready.
+func (a *assessor) outdatedProviderIDHint() string {
 	if !a.node.Ready {
 		return ""
 	}
@@ -139,15 +145,19 @@ func (a *assessor) staleProviderIDHint() string {
 
 func (a *assessor) noPodCIDR() Problem {
 	if a.Policy.CloudPodCIDRs {
-		if _, err := CloudPodCIDRs(a.vm.VM, a.Policy.ClusterRanges, a.Traits); err != nil {
+		cidrs, err := CloudPodCIDRs(a.vm.VM, a.Policy.ClusterRanges, a.Traits)
+		if err != nil {
 			return Problem{CauseVMHasNoRange, "The Node has no pod CIDR, and " + err.Error() + "."}
+		}
+		if err := a.Fleet.CheckFree(a.node.Name, cidrs, a.Policy.ClusterRanges); err != nil {
+			return Problem{CauseDuplicateRange, "The Node has no pod CIDR, because " + err.Error() + "."}
 		}
 		// The write that initialises the Node would set them.
 		if problem := a.initializationProblem(); problem.Cause == CauseNodeIPNotOnVM {
 			return problem
 		}
 	}
-	return Problem{CauseNoPodRange, "The Node has no pod CIDR in spec.podCIDRs."}
+	return cmp.Or(a.NoRoom, Problem{CauseNoPodRange, "The Node has no pod CIDR in spec.podCIDRs."})
 }
 
 func (a *assessor) assessRoutes(cidrs []netip.Prefix) (Evidence, Problem) {
@@ -159,23 +169,27 @@ func (a *assessor) assessRoutes(cidrs []netip.Prefix) (Evidence, Problem) {
 	if a.Routes.Err != nil {
 		return Unknown, unreadable("the route tables", a.Routes.Err)
 	}
-	awaitsWrite := false
-	for _, cidr := range cidrs {
-		claim := a.claimProblem(cidr)
-		for _, table := range a.Routes.Tables {
-			a.assessSlot(Slot{table, cidr}, claim)
-			awaitsWrite = awaitsWrite || a.awaitsWrite(Slot{table, cidr})
-		}
-	}
+	awaitsWrite := a.assessTables(cidrs, a.Routes.Used)
 	problem := firstProblem(a.out.Links)
 	if !a.vm.VM.Forwarding {
 		problem = a.assessForwarding(problem)
 	}
 
 	fresh := a.Routes.Began.After(a.history.Since) && a.Routes.Began.After(a.history.RoutesAfter)
+	if !fresh && problem.Cause == CauseRouteInactive {
+		// The routes were read while the VM was still stopped.
+		problem = Pending
+	}
 	// A create is read back anyway.
 	if !fresh && !awaitsWrite && !slices.ContainsFunc(a.out.Writes, Write.UsesQuota) {
 		a.out.NeedsRoutes = true
+	}
+	// A node that has lost its CIDR to another cluster gives up its routes in the spare tables too.
+	if len(a.Routes.Spare) > 0 && fresh && (problem.Cause == "" || problem.Cause == CauseRouteInUse) {
+		spare := *a
+		spare.out = Assessment{}
+		spare.assessTables(cidrs, a.Routes.Spare)
+		a.out.SpareWrites = slices.DeleteFunc(spare.out.Writes, func(w Write) bool { return problem.Cause != "" && w.Action != Delete })
 	}
 	switch {
 	case problem != Problem{}:
@@ -184,6 +198,22 @@ func (a *assessor) assessRoutes(cidrs []netip.Prefix) (Evidence, Problem) {
 		return Unknown, Pending
 	}
 	return Confirmed, Problem{}
+}
+
+// assessTables reports whether the read is too early to show some write of ours to these tables.
+func (a *assessor) assessTables(cidrs []netip.Prefix, tables []providers.TableID) (awaitsWrite bool) {
+	var rival Problem
+	for _, cidr := range cidrs {
+		// A node that has lost its first CIDR to a rival gives up its second too. Otherwise
+		// two dual-stack nodes could each keep one IP family, and neither would ever work.
+		rival = cmp.Or(rival, a.rivalProblem(cidr))
+		claim := a.claimProblem(cidr)
+		for _, table := range tables {
+			a.assessSlot(Slot{table, cidr}, claim, rival)
+			awaitsWrite = awaitsWrite || a.awaitsWrite(Slot{table, cidr})
+		}
+	}
+	return awaitsWrite
 }
 
 // firstProblem prefers a link that needs an operator to one that only needs a write.

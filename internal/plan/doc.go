@@ -2,10 +2,10 @@
 //
 // It is pure: it makes no call, reads no clock and changes nothing that it is
 // given. The route controller and the operator's commands both fill in an
-// [Input], and decide through [Input.ForNode] and [Input.Orphans].
+// [Input], and decide through [Input.ForNode] and [Input.Leftovers].
 //
 // ForNode (verdict.go) asks what the reads show of the VM (assess.go) and of each
 // route table (routes.go), updates the node's History (history.go), and gives a
-// verdict. Whose a route is stands in ownership.go, and every rule about stale
-// reads in stale.go.
+// verdict. When a route may be removed stands in proof.go, and every rule about
+// stale reads in stale.go.
 package plan

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"iter"
 	"maps"
 	"net/netip"
@@ -101,29 +102,37 @@ func (f *Fleet) OnVM(id providers.VMID) []*Node { return f.byVM[id] }
 func (f *Fleet) HasVM(id providers.VMID) bool { return len(f.byVM[id]) > 0 }
 
 // Claimants returns the Nodes that have a pod CIDR that overlaps this one, by name.
-func (f *Fleet) Claimants(cidr netip.Prefix) []*Node {
-	var nodes []*Node
-	for _, c := range slices.Concat(f.around(cidr), slices.Collect(f.within(cidr))) {
+func (f *Fleet) Claimants(cidr netip.Prefix) (nodes []*Node) {
+	for c := range f.within(cidr) {
 		nodes = append(nodes, c.node)
 	}
-	slices.SortFunc(nodes, byName)
-	return nodes
-}
-
-func byName(a, b *Node) int { return strings.Compare(a.Name, b.Name) }
-
-// around returns the claims that are wider than the CIDR and contain it.
-func (f *Fleet) around(cidr netip.Prefix) (claims []claim) {
 	for bits, count := range f.lengths {
 		if count == 0 || bits >= cidr.Bits() {
 			continue
 		}
 		outer := netip.PrefixFrom(cidr.Addr(), bits).Masked()
 		for at := f.firstClaimFrom(outer); at < len(f.claims) && f.claims[at].cidr == outer; at++ {
-			claims = append(claims, f.claims[at])
+			nodes = append(nodes, f.claims[at].node)
 		}
 	}
-	return claims
+	slices.SortFunc(nodes, func(a, b *Node) int { return strings.Compare(a.Name, b.Name) })
+	return nodes
+}
+
+// CheckFree fails if a Node other than the named one has any part of these ranges. That happens when a VM is
+// made anew, and its range goes to another VM while its Node is still there. A Node that claims a whole cluster CIDR blocks nobody.
+func (f *Fleet) CheckFree(name string, ranges, clusterCIDRs []netip.Prefix) error {
+	isWholeCluster := func(cidr netip.Prefix) bool {
+		return slices.ContainsFunc(clusterCIDRs, func(cluster netip.Prefix) bool { return covers([]netip.Prefix{cidr}, cluster) })
+	}
+	for _, cidr := range ranges {
+		for _, other := range f.Claimants(cidr) {
+			if other.Name != name && !slices.ContainsFunc(other.PodCIDRs, isWholeCluster) {
+				return fmt.Errorf("its VM's range %s is still within the pod CIDRs of Node %s: drain and delete that Node", cidr, other.Name)
+			}
+		}
+	}
+	return nil
 }
 
 // within yields the claims on the CIDR itself and on any part of it.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
 	"slices"
@@ -28,13 +29,17 @@ type History struct {
 	// native holds the pod CIDRs that the VM was seen to own.
 	native []netip.Prefix
 
+	// ForwardingSince is when an unbroken run of lookups began to show the VM with forwarding on.
+	ForwardingSince time.Time
 	// ForwardedAt is when our last attempt to turn forwarding on ended.
 	ForwardedAt time.Time
 	// Failure is the error of the last write, if it failed.
 	Failure Problem
+	// BehindInQuota is set while the node waits for room in the route quota, and other nodes go first.
+	BehindInQuota bool
 	// UnroutedSince is when good reads began to show no working route.
 	UnroutedSince time.Time
-	// GraceFrom is when the grace period began: see afterAssessment and AfterWrites.
+	// GraceFrom is when the grace period began: see grace.go.
 	GraceFrom time.Time
 
 	// Confirmation is set while the last reads that could tell have confirmed the node.
@@ -76,9 +81,10 @@ const (
 )
 
 // NewHistory starts the history of a node that was there before we were. What the
-// last leader knew is read back from the condition.
+// last leader knew is read back from the condition and the annotation.
 func NewHistory(node Node, now time.Time) History {
-	h := History{Since: now}
+	recorded := node.recordedVM()
+	h := History{Since: now, ConfirmedBoot: recorded.Boot}.withRanges(node, recorded.Ranges, now)
 	closed := node.Condition.ClosedByUs()
 	h.New = node.Uninitialized || closed && node.ConditionSince.Sub(node.Created) < firstClosing ||
 		node.Tainted && node.Condition.Status == ""
@@ -103,12 +109,27 @@ func (h History) WithProbe(result ProbeResult) History {
 	return h
 }
 
+// WithPlaceInQuota returns the history of a node that other nodes do, or do not, go ahead of for room in the route quota.
+func (h History) WithPlaceInQuota(behind bool) History {
+	if h.BehindInQuota = behind; behind && h.Failure.Cause != CauseQuota {
+		h.Failure = Problem{CauseQuota, "The route quota is full, and other nodes are ahead of this one in the queue for room."}
+	}
+	return h
+}
+
 func (h *History) wasNative(cidr netip.Prefix) bool { return slices.Contains(h.native, cidr) }
 
 // afterLookup notes the Node, and what the latest lookup shows of its VM.
 func (h History) afterLookup(node Node, read *VMRead, now time.Time) History {
 	h.SeenGated = h.SeenGated || node.Gated()
-	if !read.Found() || !read.Began.After(h.Since) {
+	// Initialisation opens the gate of a node that is confirmed by then. If the next
+	// read fails, such a node must not be taken for one whose taint someone has removed.
+	h.EverConfirmed = h.EverConfirmed || h.SeenGated && !node.Gated() && node.Condition == RoutesConfirmed
+	if h.ForwardingSince = cmp.Or(h.ForwardingSince, read.Began); !read.Found() || !read.VM.Forwarding {
+		h.ForwardingSince = time.Time{}
+	}
+	// A lookup that shows an earlier boot than the one last confirmed is stale, and so are its ranges.
+	if !read.Found() || !read.Began.After(h.Since) || read.VM.Started.Before(h.ConfirmedBoot) {
 		return h
 	}
 	vm := &read.VM
@@ -117,14 +138,19 @@ func (h History) afterLookup(node Node, read *VMRead, now time.Time) History {
 		h.RoutesAfter = read.Began
 	}
 	h.LatestBoot = vm.Started
-	if at := slices.IndexFunc(vm.NativeRanges, isIPv6); at >= 0 {
-		if h.IPv6Range.IsValid() && !slices.Contains(vm.NativeRanges, h.IPv6Range) {
+	return h.withRanges(node, vm.NativeRanges, now)
+}
+
+// withRanges notes the ranges that the node's VM owns.
+func (h History) withRanges(node Node, ranges []netip.Prefix, now time.Time) History {
+	if at := slices.IndexFunc(ranges, isIPv6); at >= 0 {
+		if h.IPv6Range.IsValid() && !slices.Contains(ranges, h.IPv6Range) {
 			h.IPv6ChangedAt = now
 		}
-		h.IPv6Range = vm.NativeRanges[at]
+		h.IPv6Range = ranges[at]
 	}
 	for _, cidr := range node.PodCIDRs {
-		if covers(vm.NativeRanges, cidr) && !h.wasNative(cidr) {
+		if covers(ranges, cidr) && !h.wasNative(cidr) {
 			h.native = append(slices.Clip(h.native), cidr)
 		}
 	}
@@ -138,12 +164,13 @@ func (a *assessor) afterAssessment() History {
 	if h.QuietUntil.IsZero() || a.Now.Before(h.QuietUntil) && quietUntil.After(h.QuietUntil) {
 		h.QuietUntil = quietUntil
 	}
+	h.GraceFrom = a.graceAfterAssessment()
 	switch a.out.Evidence {
 	case Unknown:
 	case Down:
-		h.Confirmation, h.UnroutedSince, h.GraceFrom, h.Failure = Confirmation{}, time.Time{}, time.Time{}, Problem{}
+		h.Confirmation, h.UnroutedSince, h.Failure = Confirmation{}, time.Time{}, Problem{}
 	case Confirmed:
-		h.IPv6ChangedAt, h.UnroutedSince, h.GraceFrom, h.Failure = time.Time{}, time.Time{}, time.Time{}, Problem{}
+		h.IPv6ChangedAt, h.UnroutedSince, h.Failure = time.Time{}, time.Time{}, Problem{}
 		if h.Confirmation.Since.IsZero() || !h.Confirmation.Boot.Equal(vm.Started) {
 			h.Confirmation = Confirmation{UID: a.node.UID, Boot: vm.Started, Since: a.Now, Zone: vm.Zone, Subnet: vm.Subnet}
 		}
@@ -153,25 +180,13 @@ func (a *assessor) afterAssessment() History {
 		if h.UnroutedSince.IsZero() {
 			h.UnroutedSince = a.Now
 		}
-		h.GraceFrom = a.graceFrom()
+		if len(a.out.Writes) == 0 && a.out.Problem != Pending {
+			// No write can help the node now, so the last one's error is beside the point.
+			h.Failure = Problem{}
+		}
 	}
+	h.BehindInQuota = h.BehindInQuota && h.Failure.Cause == CauseQuota
 	return h
-}
-
-// graceFrom starts the grace period at once if no write can repair the node. If one
-// can, AfterWrites starts it when that write has had its chance.
-func (a *assessor) graceFrom() time.Time {
-	switch {
-	case a.Braking():
-		// Otherwise the last few nodes to be repaired would close as the brake lets go.
-		return time.Time{}
-	case a.out.Problem == Pending && a.out.deleteDeferred:
-		return time.Time{}
-	case (a.out.Problem != Pending || a.history.Failure.Cause == CauseQuota) && a.history.GraceFrom.IsZero():
-		// A node that waits behind another for the quota gets no further write.
-		return a.Now
-	}
-	return a.history.GraceFrom
 }
 
 // afterVerdict notes that nothing holds a confirmed node back.
@@ -180,7 +195,7 @@ func (h History) afterVerdict(evidence Evidence, verdict Verdict) History {
 	return h
 }
 
-// Outcome is how one write ended. A write that was withdrawn has none.
+// Outcome is how one write ended. A write that was cancelled has none.
 type Outcome struct {
 	Write Write
 	Err   error
@@ -200,20 +215,7 @@ func (h History) AfterWrites(outcomes []Outcome, now time.Time) History {
 		if o.Err != nil && !errors.Is(o.Err, providers.ErrConflict) && h.Failure.Cause == "" {
 			h.Failure = WriteFailure(o.Write, o.Err)
 		}
-		h.GraceFrom = h.graceAfter(o, now)
+		h.GraceFrom = h.graceAfterWrite(o, now)
 	}
 	return h
-}
-
-func (h *History) graceAfter(o Outcome, now time.Time) time.Time {
-	exists := errors.Is(o.Err, providers.ErrConflict)
-	notTried := errors.Is(o.Err, providers.ErrThrottled) || errors.Is(o.Err, ErrNodeList) || exists && o.Write.NoDelete
-	switch {
-	case exists && o.Write.Action == Create:
-		// The cloud has a route that the read did not show, so the read was stale.
-		return time.Time{}
-	case h.GraceFrom.IsZero() && !h.UnroutedSince.IsZero() && !notTried:
-		return now
-	}
-	return h.GraceFrom
 }

@@ -1,10 +1,15 @@
 package plan
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"time"
+
+	v1 "k8s.io/api/core/v1"
+	cloudproviderapi "k8s.io/cloud-provider/api"
 
 	"github.com/routegate/routegate/pkg/providers"
 )
@@ -12,20 +17,33 @@ import (
 // burstSize is the most nodes that can join together and still each show that they wait.
 const burstSize = 8
 
-// InitializationDeadline returns how long a Node's initialisation should wait for its
-// routes, or zero. In a burst the uninitialized taint holds the gate meanwhile, so
+// InitializationDelay returns how much longer a Node's initialisation should wait for its
+// routes. In a burst the uninitialized taint holds the gate meanwhile, so
 // a join takes two writes and not four, and there is no condition to mirror.
-func (in *Input) InitializationDeadline(node Node, history History) time.Time {
-	if in.Joining <= burstSize {
-		return time.Time{}
-	}
-	d := in.ForNode(node, history)
+func (in *Input) InitializationDelay(d *Decision) time.Duration {
 	// An allocator that copies the VM's range finds the VM by the provider ID, so it waits for us.
-	awaitsAllocator := d.Problem.Cause == CauseNoPodRange && len(in.VM(node.VMKey()).VM.PodCIDRs) == 0
-	if d.Evidence != Confirmed && (d.Problem == Pending || awaitsAllocator) {
-		return d.History.QuietUntil
+	awaitsAllocator := d.Problem.Cause == CauseNoPodRange && len(d.VM.VM.PodCIDRs) == 0
+	if in.Joining > burstSize && d.Evidence != Confirmed && (d.Problem == Pending || awaitsAllocator) {
+		return d.History.QuietUntil.Sub(in.Now)
 	}
-	return time.Time{}
+	return 0
+}
+
+// Initialized returns the Node's labels and spec as initialisation leaves them, and its addresses if those change.
+func Initialized(node *v1.Node, read VMRead) (*v1.Node, []v1.NodeAddress, error) {
+	if read.Err != nil {
+		return nil, nil, fmt.Errorf("look up its VM: %w", read.Err)
+	}
+	next := node.DeepCopy()
+	if next.Spec.ProviderID = cmp.Or(node.Spec.ProviderID, read.VM.ProviderID); next.Spec.ProviderID == "" {
+		// The taint is the only reason to come back to this Node.
+		return nil, nil, errors.New("the cloud gives its VM no provider ID; start the kubelet with --provider-id")
+	}
+	next.Spec.Taints = slices.DeleteFunc(next.Spec.Taints, func(t v1.Taint) bool { return t.Key == cloudproviderapi.TaintExternalCloudProvider })
+	SetVMLabels(next, read.VM)
+	AddCloudLabels(next, read.VM, false)
+	addresses, err := ChangedAddresses(node, read.VM)
+	return next, addresses, err
 }
 
 // CloudPodCIDRs returns the pod CIDRs that a Node without any takes from its VM.

@@ -1,7 +1,7 @@
 package plan
 
 import (
-	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/routegate/routegate/pkg/providers"
@@ -14,9 +14,39 @@ type Input struct {
 	Now    time.Time
 	Fleet  *Fleet
 	Reads
-	// Totals is what Count returned for these reads.
-	Totals Totals
+	Totals
 	Memory
+	// NoRoom is the problem of every Node without pod CIDRs, while one of the allocator's pools is full.
+	NoRoom Problem
+}
+
+// Totals are the counts over the whole cluster that bear on single nodes and routes.
+type Totals struct {
+	// Unrouted counts the nodes in service that have no working route.
+	Unrouted int
+	// VMsWithoutNode counts the running VMs that still have a route, and whose Nodes were deleted lately.
+	VMsWithoutNode int
+	// Joining counts the new nodes that are in their quiet period.
+	Joining int
+	// TablesBeingFilled are the tables that lack the routes of some nodes in service, in order.
+	TablesBeingFilled []providers.TableID
+}
+
+// Add counts one node.
+func (t *Totals) Add(node Node, d *Decision, now time.Time) {
+	h := &d.History
+	// A failed read leaves UnroutedSince as it is, so it neither engages the brake nor releases it.
+	if node.InService() && !h.NeverInService() && !h.UnroutedSince.IsZero() {
+		t.Unrouted++
+	}
+	if cause := d.Problem.Cause; cause != "" && cause.IsOrdinary() && h.NeverInService() && now.Before(h.QuietUntil) {
+		t.Joining++
+	}
+	for _, table := range d.TablesToFill {
+		if at, found := slices.BinarySearch(t.TablesBeingFilled, table); !found {
+			t.TablesBeingFilled = slices.Insert(t.TablesBeingFilled, at, table)
+		}
+	}
 }
 
 // Memory is what the route controller remembers. The operator's commands leave it empty.
@@ -24,25 +54,16 @@ type Memory struct {
 	// Started is when the memory began.
 	Started      time.Time
 	RecentWrites RecentWrites
-	// Writing holds the CIDRs that have a write under way.
-	Writing map[netip.Prefix]bool
-	// DeletedNodes holds, by VM, the Nodes that were seen to be deleted.
-	DeletedNodes map[providers.VMID]DeletedNode
-	// RoutedByUs holds the VMs that had no route until we made them one.
-	RoutedByUs map[providers.VMID]bool
-	// Unrouted counts the nodes in service that have no working route.
-	Unrouted int
-	// Joining counts the new nodes that are in their quiet period.
-	Joining int
-	// BehindInQuota is set when the node being decided on waits for room in the
-	// route quota, and another node goes first.
-	BehindInQuota bool
+	// Writing holds the slots that have a write under way.
+	Writing map[Slot]bool
+	// DeletedNodes holds the routes of the Nodes that were seen to be deleted.
+	DeletedNodes map[PodRoute]Deletion
 }
 
-// DeletedNode shows that its VM, and the routes for its pod CIDRs, were the cluster's.
-type DeletedNode struct {
-	At       time.Time
-	PodCIDRs []netip.Prefix
+// Deletion is that of one Node.
+type Deletion struct {
+	Node string
+	At   time.Time
 }
 
 // VMKeys returns every VM that decisions ask about: the Nodes', and the other targets of routes that may be ours.
@@ -85,7 +106,7 @@ func (in *Input) Carries(route providers.Route) bool {
 	if !target.Found() {
 		return route.Working
 	}
-	return target.VM.State <= providers.StateRunning || route.Working && target.VM.State == providers.StateStopped
+	return target.VM.State <= providers.StateStopping || route.Working && target.VM.State == providers.StateStopped
 }
 
 // leadsToNode reports whether the route points at that Node's VM.

@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -14,7 +16,7 @@ import (
 	"github.com/routegate/routegate/pkg/providers"
 )
 
-// IgnoreLabel exempts a Node, with any value but "false".
+// IgnoreLabel exempts a Node, with any value but "false" in any letter case.
 const IgnoreLabel = "routegate.io/ignore"
 
 // Exemption is why routegate leaves a Node alone. It is empty for a managed Node.
@@ -42,9 +44,15 @@ type Node struct {
 	// BadProviderID says what is wrong with a malformed provider ID.
 	BadProviderID string
 	Exempt        Exemption
-	// NodeIP is the kubelet's --node-ip, while the Node is uninitialised.
-	NodeIP string
+	// NodeIP is the kubelet's --node-ip, and InternalIP is the Node's first address of that type.
+	NodeIP, InternalIP string
+	// Annotation is the value of VMAnnotation.
+	Annotation string
+	// SkippedGate is set when the Node has SkippedAnnotation.
+	SkippedGate bool
 
+	// SilentSince is set while the kubelet has stopped reporting.
+	SilentSince   time.Time
 	Ready         bool
 	Uninitialized bool
 	// Tainted is set when the Node has the gate taint.
@@ -62,24 +70,27 @@ type Condition struct {
 	Problem
 }
 
+// RoutesConfirmed is the condition of a Node whose gate routegate has opened. The
+// reason is the stock route controller's, which tools and people look for.
+var RoutesConfirmed = Condition{v1.ConditionFalse, Problem{"RouteCreated", "The cloud shows a working route to each of this node's pod CIDRs."}}
+
+// NodeCondition returns the Node's condition of that type, or the zero condition.
+func NodeCondition(node *v1.Node, kind v1.NodeConditionType) v1.NodeCondition {
+	if at := slices.IndexFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == kind }); at >= 0 {
+		return node.Status.Conditions[at]
+	}
+	return v1.NodeCondition{}
+}
+
 // ConditionOf returns the Node's NetworkUnavailable condition.
 func ConditionOf(node *v1.Node) Condition {
-	for _, c := range node.Status.Conditions {
-		if c.Type == v1.NodeNetworkUnavailable {
-			return Condition{c.Status, Problem{Cause(c.Reason), c.Message}}
-		}
-	}
-	return Condition{}
+	c := NodeCondition(node, v1.NodeNetworkUnavailable)
+	return Condition{c.Status, Problem{Cause(c.Reason), c.Message}}
 }
 
 // ConditionSince returns when the Node's condition last changed its status, or else when the Node was created.
 func ConditionSince(node *v1.Node) time.Time {
-	for _, c := range node.Status.Conditions {
-		if c.Type == v1.NodeNetworkUnavailable && !c.LastTransitionTime.IsZero() {
-			return c.LastTransitionTime.Time
-		}
-	}
-	return node.CreationTimestamp.Time
+	return cmp.Or(NodeCondition(node, v1.NodeNetworkUnavailable).LastTransitionTime.Time, node.CreationTimestamp.Time)
 }
 
 // ClosedByUs reports whether the condition is a True that routegate wrote.
@@ -93,11 +104,7 @@ func HasTaint(node *v1.Node, key string) bool {
 }
 
 // IsReady reports whether the Node's kubelet says that it is Ready.
-func IsReady(node *v1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
-		return c.Type == v1.NodeReady && c.Status == v1.ConditionTrue
-	})
-}
+func IsReady(node *v1.Node) bool { return NodeCondition(node, v1.NodeReady).Status == v1.ConditionTrue }
 
 // NodeOf reads a Kubernetes Node.
 func (p Policy) NodeOf(node *v1.Node, identify Identify) Node {
@@ -106,6 +113,9 @@ func (p Policy) NodeOf(node *v1.Node, identify Identify) Node {
 		UID:           node.UID,
 		Created:       node.CreationTimestamp.Time,
 		PodCIDRs:      PodCIDRs(node),
+		NodeIP:        node.Annotations[cloudproviderapi.AnnotationAlphaProvidedIPAddr],
+		Annotation:    node.Annotations[VMAnnotation],
+		SkippedGate:   node.Annotations[SkippedAnnotation] != "",
 		Ready:         IsReady(node),
 		Uninitialized: HasTaint(node, cloudproviderapi.TaintExternalCloudProvider),
 		Tainted:       HasTaint(node, p.TaintKey),
@@ -114,8 +124,11 @@ func (p Policy) NodeOf(node *v1.Node, identify Identify) Node {
 
 		ConditionSince: ConditionSince(node),
 	}
-	if n.Uninitialized {
-		n.NodeIP = node.Annotations[cloudproviderapi.AnnotationAlphaProvidedIPAddr]
+	if at := slices.IndexFunc(node.Status.Addresses, func(a v1.NodeAddress) bool { return a.Type == v1.NodeInternalIP }); at >= 0 {
+		n.InternalIP = node.Status.Addresses[at].Address
+	}
+	if ready := NodeCondition(node, v1.NodeReady); ready.Status == v1.ConditionUnknown {
+		n.SilentSince = cmp.Or(ready.LastTransitionTime.Time, n.Created)
 	}
 	id, err := identify(node.Name, node.Spec.ProviderID)
 	switch {
@@ -128,7 +141,7 @@ func (p Policy) NodeOf(node *v1.Node, identify Identify) Node {
 	case !n.Uninitialized:
 		n.Exempt = ExemptNoProviderID
 	}
-	if value, ok := node.Labels[IgnoreLabel]; ok && value != "false" {
+	if value, ok := node.Labels[IgnoreLabel]; ok && !strings.EqualFold(value, "false") {
 		n.Exempt = ExemptLabel
 	}
 	if n.Exempt == "" && p.NodeSelector != nil && !p.NodeSelector.Matches(labels.Set(node.Labels)) {
@@ -155,6 +168,9 @@ func PodCIDRs(node *v1.Node) []netip.Prefix {
 	return parsed
 }
 
+// IsSilent reports whether the Node's kubelet has stopped reporting.
+func (n Node) IsSilent() bool { return !n.SilentSince.IsZero() }
+
 // Gated reports whether the Node is waiting to be let into service.
 func (n Node) Gated() bool { return n.Uninitialized || n.Tainted }
 
@@ -171,7 +187,8 @@ func (n Node) VMKey() VMKey {
 
 // Equal reports whether nothing that decisions use differs.
 func (n Node) Equal(o Node) bool {
-	return n.UID == o.UID && slices.Equal(n.PodCIDRs, o.PodCIDRs) && n.VM == o.VM && n.NodeIP == o.NodeIP &&
+	return n.UID == o.UID && slices.Equal(n.PodCIDRs, o.PodCIDRs) && n.VM == o.VM && n.NodeIP == o.NodeIP && n.InternalIP == o.InternalIP &&
 		n.BadProviderID == o.BadProviderID && n.Exempt == o.Exempt && n.Uninitialized == o.Uninitialized &&
-		n.Ready == o.Ready && n.Tainted == o.Tainted && n.Mirrored == o.Mirrored && n.Condition == o.Condition
+		n.Ready == o.Ready && n.IsSilent() == o.IsSilent() && n.Tainted == o.Tainted && n.Mirrored == o.Mirrored && n.Condition == o.Condition &&
+		n.SkippedGate == o.SkippedGate
 }

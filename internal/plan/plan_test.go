@@ -36,9 +36,9 @@ type scene struct {
 func newScene() *scene {
 	s := &scene{
 		Input: Input{
-			Policy: Policy{Settings: Settings{
+			Policy: Policy{Options: Options{
 				ClusterRanges: []netip.Prefix{cidr("10.244.0.0/16"), cidr("fd00:10::/48")},
-				GracePeriod:   time.Minute, StaleReadWindow: time.Minute, BrakePercent: 20, BrakeMinNodes: 3,
+				Period:        10 * time.Second, GracePeriod: time.Minute, StaleReadWindow: time.Minute, BrakePercent: 20, BrakeMinNodes: 3,
 			}},
 			Traits: providers.Traits{EnablesForwarding: true}, Now: readAt.Add(time.Second), Memory: Memory{RecentWrites: RecentWrites{}},
 		},
@@ -68,6 +68,11 @@ func (s *scene) route(destination netip.Prefix, target providers.VMID) *provider
 
 func (s *scene) routed() *providers.Route { return s.route(podCIDR, "a") }
 
+func (s *scene) dead(destination netip.Prefix) {
+	route := s.route(destination, "gone")
+	route.Working, route.TargetGone = false, true
+}
+
 func (s *scene) foreign(destination netip.Prefix) *providers.Route {
 	route := s.route(destination, "")
 	route.Hop, route.Owner = "gateway", providers.OwnerOther
@@ -87,7 +92,7 @@ func (s *scene) input() *Input {
 	for id, vm := range s.vms {
 		s.VMs[VMKey{ID: id}] = &VMRead{Began: readAt, Answer: providers.Answer{VM: *vm}}
 	}
-	s.Totals = s.Count()
+	s.VMsWithoutNode = s.CountVMsWithoutNode()
 	return &s.Input
 }
 
@@ -108,9 +113,10 @@ func summary(writes []Write) string {
 
 func TestForNode(t *testing.T) {
 	justBefore := readAt.Add(-time.Second)
-	spec := func(s *scene) providers.RouteSpec {
-		return providers.RouteSpec{Table: "t1", Destination: podCIDR, Target: *s.vm("a")}
+	created := func(s *scene) Outcome {
+		return Outcome{Write: Write{Action: Create, Route: providers.RouteSpec{Table: "t1", Destination: podCIDR, Target: *s.vm("a")}}}
 	}
+	deleted := func(s *scene, err error) Outcome { return Outcome{Write{Action: Delete, Old: *s.routed()}, err} }
 	for name, tc := range map[string]struct {
 		arrange func(*scene)
 		verdict Verdict
@@ -142,7 +148,10 @@ func TestForNode(t *testing.T) {
 		"to the VM's other interface":   {func(s *scene) { s.routed().Hop = "second" }, Close, CausePending, "replace:t1"},
 		"for some senders only":         {func(s *scene) { s.routed().Restricted = true }, Close, CausePending, "create:t1"},
 		"inactive, just now":            {func(s *scene) { s.routed().Working = false }, Close, CauseRouteInactive, ""},
-		"inactive, for long":            {func(s *scene) { s.routed().Working, s.history.UnroutedSince = false, t0 }, Close, CauseRouteInactive, "replace:t1"},
+		"inactive, for long": {func(s *scene) {
+			s.routed().Working, s.history.UnroutedSince, s.history.ForwardingSince = false, t0, t0
+		}, Close, CauseRouteInactive, "replace:t1"},
+		"inactive, but forwarding has only now come on": {func(s *scene) { s.routed().Working, s.history.UnroutedSince = false, t0 }, Close, CauseRouteInactive, ""},
 
 		"a foreign route in its place": {func(s *scene) { s.foreign(podCIDR) }, Close, CauseForeignRoute, ""},
 		"a foreign route inside it":    {func(s *scene) { s.routed(); s.foreign(cidr("10.244.1.128/25")).Working = false }, Close, CauseForeignRoute, ""},
@@ -151,12 +160,16 @@ func TestForNode(t *testing.T) {
 		"a rival that drops packets":   {func(s *scene) { s.routed(); s.foreign(podCIDR).Working = false }, Close, CauseForeignRoute, ""},
 		"a disregarded rival":          {func(s *scene) { s.routed(); s.foreign(podCIDR).Disregarded = true }, Open, "", ""},
 		"a rival that loses":           {func(s *scene) { s.routed(); s.foreign(podCIDR).Rank = 1 }, Open, "", ""},
-		"a rival of our own":           {func(s *scene) { s.routed(); s.route(podCIDR, "gone").Working = false }, Close, CausePending, "delete:t1"},
+		"a rival of our own":           {func(s *scene) { s.routed(); s.dead(podCIDR) }, Close, CausePending, "delete:t1"},
 		"an untagged VM has the range": {func(s *scene) { s.vm("vpn"); s.route(podCIDR, "vpn").Owner = providers.OwnerOfTarget }, Close, CauseForeignRoute, ""},
 		"a running stray has it":       {func(s *scene) { s.vm("old"); s.route(podCIDR, "old") }, Close, CauseRouteInUse, ""},
 		"whose Node we saw go": {func(s *scene) {
-			s.route(podCIDR, "old").Owner, s.DeletedNodes = providers.OwnerOfTarget, map[providers.VMID]DeletedNode{s.vm("old").ID: {At: t0}}
+			s.route(podCIDR, "old").Owner, s.DeletedNodes = providers.OwnerOfTarget, map[PodRoute]Deletion{{s.vm("old").ID, podCIDR}: {At: t0}}
 		}, Close, CausePending, "replace:t1"},
+		"one table has it, to a VM that no lookup shows": {func(s *scene) {
+			s.list.Tables = []providers.TableID{"t1", "t2"}
+			s.route(podCIDR, "unseen").Owner = providers.OwnerOfTarget
+		}, Close, CauseForeignRoute, ""},
 		"an exempt Node has it": {func(s *scene) {
 			s.others = []Node{{Name: "z", Exempt: ExemptLabel, PodCIDRs: []netip.Prefix{cidr("10.244.0.0/23")}}}
 		}, Close, CauseDuplicateRange, ""},
@@ -164,14 +177,14 @@ func TestForNode(t *testing.T) {
 		"read before the node came": {func(s *scene) { s.routed(); s.history.RoutesAfter = s.Now }, Close, CausePending, ""},
 		"read before our write ended": {func(s *scene) {
 			s.routed()
-			s.RecentWrites.RecordPut(spec(s), nil, s.Now)
+			s.RecentWrites.Record(created(s), s.Now)
 		}, Close, CausePending, ""},
-		"read during our write":   {func(s *scene) { s.routed(); s.Writing = map[netip.Prefix]bool{podCIDR: true} }, Close, CausePending, ""},
-		"shown after our delete":  {func(s *scene) { s.RecentWrites.RecordDelete(*s.routed(), nil, justBefore) }, Close, CausePending, "create:t1"},
-		"which the cloud refused": {func(s *scene) { s.RecentWrites.RecordDelete(*s.routed(), providers.ErrDenied, justBefore) }, Open, "", ""},
+		"read during our write":   {func(s *scene) { s.routed(); s.Writing = map[Slot]bool{{"t1", podCIDR}: true} }, Close, CausePending, ""},
+		"shown after our delete":  {func(s *scene) { s.RecentWrites.Record(deleted(s, nil), justBefore) }, Close, CausePending, "create:t1"},
+		"which the cloud refused": {func(s *scene) { s.RecentWrites.Record(deleted(s, providers.ErrDenied), justBefore) }, Open, "", ""},
 		"old route shown after our write": {func(s *scene) {
-			s.route(podCIDR, "gone").Working = false
-			s.RecentWrites.RecordPut(spec(s), nil, justBefore)
+			s.dead(podCIDR)
+			s.RecentWrites.Record(created(s), justBefore)
 		}, Close, CausePending, "replace-without-delete:t1"},
 
 		"in service, and the read fails":    {func(s *scene) { s.inService(); s.readErr = errors.New("down") }, Keep, CauseCloudUnreadable, ""},
@@ -194,16 +207,33 @@ func TestForNode(t *testing.T) {
 	}
 }
 
-func TestOrphans(t *testing.T) {
+func TestLeftovers(t *testing.T) {
 	spare := cidr("10.244.9.0/24")
 	stray := func(s *scene, n int) *providers.Route {
 		id := providers.VMID(fmt.Sprint("stray", n))
 		return s.route(cidr(fmt.Sprintf("10.244.%d.0/24", 100+n)), s.vm(id).ID)
 	}
-	deadToUntagged := func(state providers.State) func(*scene) {
+	strayIs := func(state providers.State) func(*scene) {
 		return func(s *scene) {
 			route := stray(s, 1)
 			route.Owner, route.Working, s.vm(route.Target).State = providers.OwnerOfTarget, false, state
+		}
+	}
+	deletedNodes := func(count int, ago time.Duration) func(*scene) {
+		return func(s *scene) {
+			s.DeletedNodes = map[PodRoute]Deletion{}
+			for n := range count {
+				route := stray(s, n)
+				s.DeletedNodes[PodRoute{route.Target, route.Destination}] = Deletion{At: s.Now.Add(-ago)}
+			}
+		}
+	}
+	listed := func(count int) func(*scene) {
+		return func(s *scene) {
+			s.Traits.ListsOnlyOwnRoutes = true
+			for n := range count {
+				stray(s, n)
+			}
 		}
 	}
 	for name, tc := range map[string]struct {
@@ -211,48 +241,42 @@ func TestOrphans(t *testing.T) {
 		deletes int
 		hold    Hold
 	}{
-		"a dead route":               {func(s *scene) { s.route(spare, "gone").Working = false }, 1, ""},
-		"outside the cluster's":      {func(s *scene) { s.route(cidr("10.245.0.0/24"), "gone").Working = false }, 0, ""},
-		"straddling the cluster's":   {func(s *scene) { s.route(cidr("10.244.0.0/15"), "gone").Working = false }, 0, ""},
-		"foreign":                    {func(s *scene) { s.foreign(spare).Working = false }, 0, ""},
-		"claimed by a Node":          {func(s *scene) { s.route(podCIDR, "gone").Working = false }, 0, ""},
-		"to a Node's VM":             {func(s *scene) { s.route(spare, "a") }, 1, ""},
-		"to an untagged VM":          {func(s *scene) { s.routed(); stray(s, 1).Owner = providers.OwnerOfTarget }, 0, ""},
-		"untagged and stopped":       {deadToUntagged(providers.StateStopped), 0, ""},
-		"untagged and terminated":    {deadToUntagged(providers.StateTerminated), 1, ""},
-		"a stray beside a sure Node": {func(s *scene) { s.routed(); stray(s, 1) }, 1, ""},
-		"a stray and no routed Node": {func(s *scene) { stray(s, 1) }, 0, HoldUnproven},
-		"we routed that Node":        {func(s *scene) { s.routed(); stray(s, 1); s.RoutedByUs = map[providers.VMID]bool{"a": true} }, 0, HoldUnproven},
-		"only the stray is tagged":   {func(s *scene) { s.routed(); s.vm(stray(s, 1).Target).Tagged = true }, 0, HoldUnproven},
-		"many strays and a dead route": {func(s *scene) {
-			for n := range 4 {
-				stray(s, n)
-			}
-			s.route(spare, "gone").Working = false
-		}, 1, HoldBrake},
+		"a dead route":             {func(s *scene) { s.dead(spare) }, 1, ""},
+		"outside the cluster's":    {func(s *scene) { s.dead(cidr("10.245.0.0/24")) }, 0, ""},
+		"straddling the cluster's": {func(s *scene) { s.dead(cidr("10.244.0.0/15")) }, 0, ""},
+		"foreign":                  {func(s *scene) { s.foreign(spare).Working = false }, 0, ""},
+		"claimed by a Node":        {func(s *scene) { s.dead(podCIDR) }, 0, ""},
+		"to a terminated VM":       {strayIs(providers.StateTerminated), 1, ""},
+		"to a stopped VM":          {strayIs(providers.StateStopped), 0, HoldUnproven},
+		"to one shutting down":     {strayIs(providers.StateStopping), 0, HoldUnproven},
+		"to one that is not found": {func(s *scene) { s.route(spare, "elsewhere").Working = false }, 0, HoldUnproven},
+		"to one made anew":         {func(s *scene) { s.dead(spare); s.vm("gone") }, 0, HoldUnproven},
+		"to a running VM":          {func(s *scene) { s.routed(); stray(s, 1) }, 0, HoldUnproven},
+
+		"to a Node's VM":          {func(s *scene) { s.route(spare, "a").Owner = providers.OwnerOfTarget }, 1, ""},
+		"of another size":         {func(s *scene) { s.route(cidr("10.244.9.0/28"), "a").Owner = providers.OwnerOfTarget }, 0, HoldUnproven},
+		"with the cluster's name": {func(s *scene) { s.route(cidr("10.244.9.0/28"), "a") }, 1, ""},
+		"to an exempt Node's VM":  {func(s *scene) { s.route(spare, "a"); s.node.Exempt = ExemptLabel }, 0, HoldUnproven},
+		"in a waiting node's way": {func(s *scene) { s.route(podCIDR, s.vm("old").ID) }, 0, HoldUnproven},
+
+		"a Node deleted just now":    {deletedNodes(1, time.Second), 0, HoldDelay},
+		"three, a period ago":        {deletedNodes(3, 10*time.Second), 3, ""},
+		"four, nine minutes ago":     {deletedNodes(4, 9*time.Minute), 0, HoldBrake},
+		"four, ten minutes ago":      {deletedNodes(4, 10*time.Minute), 4, ""},
+		"a dead route among those":   {func(s *scene) { deletedNodes(4, time.Minute)(s); s.dead(spare) }, 1, HoldBrake},
+		"the drop-in lists a few":    {listed(3), 3, ""},
+		"the drop-in lists too many": {listed(4), 0, HoldBrake},
 	} {
 		s := newScene()
 		tc.arrange(s)
-		cleanup := s.input().Orphans()
-		var hold Hold
-		if len(cleanup.Held) > 0 {
-			hold = cleanup.Held[0].Hold
-		}
-		if len(cleanup.Deletes) != tc.deletes || hold != tc.hold {
-			t.Errorf("%s: %d deletes and hold %q, want %d and %q", name, len(cleanup.Deletes), hold, tc.deletes, tc.hold)
-		}
-	}
-}
-
-func TestOneMissDoesNotMakeADeadRouteOurs(t *testing.T) {
-	for unseenFor, ours := range map[time.Duration]bool{10 * time.Second: false, 2 * time.Minute: true} {
-		s := newScene()
-		route := s.route(podCIDR, "vpn")
-		route.Owner, route.Working = providers.OwnerOfTarget, false
 		in := s.input()
-		in.VMs[VMKey{ID: "vpn"}].LastSeen = readAt.Add(-unseenFor)
-		if in.Owns(*route) != ours {
-			t.Errorf("with its VM unseen for %s, ours = %t", unseenFor, !ours)
+		left := in.Leftovers(in.Routes.Routes)
+		var hold Hold
+		if len(left.Held) > 0 {
+			hold = left.Held[0].Hold
+		}
+		if len(left.Deletes) != tc.deletes || hold != tc.hold {
+			t.Errorf("%s: %d deletes and hold %q, want %d and %q", name, len(left.Deletes), hold, tc.deletes, tc.hold)
 		}
 	}
 }

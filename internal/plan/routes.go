@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/routegate/routegate/pkg/providers"
 )
@@ -31,14 +33,12 @@ type slotRoutes struct {
 	diverted bool
 	// blocker is why such a route cannot go.
 	blocker Problem
-	// sharedWithForeign is set when that route is someone else's, for the same CIDR.
-	sharedWithForeign bool
 	// noWrites is set when a route of ours would be refused, would take traffic
 	// from a route that stays, or must wait for a lookup.
 	noWrites bool
 }
 
-func (s *slotRoutes) routed() bool { return s.working != nil && !s.diverted }
+func (s *slotRoutes) routed() bool { return s.working != nil && s.outdated == nil && !s.diverted }
 
 // claimProblem says why routegate will not route this pod CIDR to the node, if it will not.
 func (a *assessor) claimProblem(cidr netip.Prefix) Problem {
@@ -52,19 +52,26 @@ func (a *assessor) claimProblem(cidr netip.Prefix) Problem {
 	return Problem{}
 }
 
-// assessSlot adds the slot's link, and the writes that would repair it.
-func (a *assessor) assessSlot(slot Slot, claim Problem) {
+// assessSlot adds the slot's link, and the writes that would repair it. Claim and rival
+// are why the node is not to be routed for this CIDR in any table.
+func (a *assessor) assessSlot(slot Slot, claim, rival Problem) {
 	routes := a.sortRoutes(slot)
+	if rival.Cause != "" {
+		routes.diverted, routes.blocker = true, rival
+	}
 	a.out.Links = append(a.out.Links, linkOf(&routes, claim))
 	switch {
 	case a.awaitsWrite(slot):
-		a.out.NeedsRoutes = a.out.NeedsRoutes || !a.Writing[slot.Range]
-	case claim != Problem{}:
-	case routes.sharedWithForeign:
-		a.withdraw(routes.working, "it takes traffic from a route that is not the cluster's")
-	case a.BehindInQuota:
-		a.withdraw(routes.working, "the node has only some of its routes, and another node needs the room")
-	case !routes.noWrites:
+		a.out.NeedsRoutes = a.out.NeedsRoutes || !a.Writing[slot]
+	case claim.Cause != "":
+	case a.routesAreOld():
+		a.out.NeedsRoutes = a.out.NeedsRoutes || !routes.routed()
+	case rival.Cause == CauseRouteInUse || rival.Cause == CauseForeignRoute:
+		a.giveUp(cmp.Or(routes.working, routes.outdated, routes.inactive), "another route has a better right to the pod CIDR")
+	case rival.Cause != "" || routes.noWrites:
+	case a.history.BehindInQuota && a.history.NeverInService() && routes.working != nil:
+		a.giveUp(routes.working, "the node has only some of its routes, and another node needs the room")
+	default:
 		a.planRepair(&routes)
 	}
 }
@@ -79,9 +86,12 @@ func (a *assessor) sortRoutes(slot Slot) slotRoutes {
 		case !route.LeadsTo(a.vm.VM):
 			others = append(others, route)
 		case route.Destination != slot.Range || route.Restricted || a.mayBeDeletedAlready(route):
+		case a.lastLeaderMayHaveDeleted(route):
+			// An earlier Node's route has another name, so a create would only add a second one. Then time must tell.
+			s.noWrites = s.noWrites || !route.Created.IsZero() && route.Created.Before(a.node.Created)
 		case !route.Working:
 			s.inactive = &routes[i]
-		case a.Traits.FixedIPv6Hops && isIPv6(slot.Range) && a.RecentWrites[slot].putAt.Before(a.history.IPv6ChangedAt):
+		case a.leadsToLostRange(route):
 			s.outdated = &routes[i]
 		case s.working == nil || route.Rank < s.working.Rank:
 			s.working = &routes[i]
@@ -93,6 +103,15 @@ func (a *assessor) sortRoutes(slot Slot) slotRoutes {
 	return s
 }
 
+// leadsToLostRange is true from a change of the VM's IPv6 range until we have written the route again.
+// A route from before the VM's boot is also suspect on a new node: it may have been made for an earlier Node.
+func (a *assessor) leadsToLostRange(route providers.Route) bool {
+	if !a.Traits.FixedIPv6Hops || !isIPv6(route.Destination) || a.history.IPv6ChangedAt.IsZero() && !a.history.NeverInService() {
+		return false
+	}
+	return a.RecentWrites[SlotOf(route)].putAt.Before(a.history.IPv6ChangedAt) || !route.Created.IsZero() && !route.Created.After(a.vm.VM.Started)
+}
+
 // sortOtherRoute files a route that leads elsewhere.
 func (a *assessor) sortOtherRoute(s *slotRoutes, route providers.Route) {
 	diverts := s.takesTraffic(route)
@@ -102,10 +121,7 @@ func (a *assessor) sortOtherRoute(s *slotRoutes, route providers.Route) {
 		s.removable = append(s.removable, route)
 	case diverts:
 		s.blocker = obstacle
-		if route.Destination == s.slot.Range {
-			s.noWrites = true
-			s.sharedWithForeign = s.sharedWithForeign || obstacle.Cause == CauseForeignRoute
-		}
+		s.noWrites = s.noWrites || route.Destination == s.slot.Range
 	case obstacle == Pending:
 		// Delete the old route before creating ours. A create starts a new
 		// stale-read window, and no delete is allowed until that window ends.
@@ -124,28 +140,6 @@ func (s *slotRoutes) takesTraffic(route providers.Route) bool {
 		rank = s.working.Rank
 	}
 	return route.Rank <= rank && !route.Disregarded
-}
-
-// whyItStays says why a route that leads elsewhere cannot be taken away, if it cannot.
-func (a *assessor) whyItStays(route providers.Route) Problem {
-	key := a.targetKey(route)
-	if target := a.VM(key); a.needsTarget(route) {
-		if !target.Began.After(a.history.Since) {
-			a.lookUp(key)
-			return Pending
-		}
-		if !target.Found() && !target.Missing() {
-			return unreadable("VM "+string(key.ID), target.Err)
-		}
-	}
-	if !a.Owns(route) {
-		return Problem{CauseForeignRoute, "The " + Describe(route) + " is in the way, and is not the cluster's."}
-	}
-	// Giving a node back the CIDR that it had is a repair, whatever else is wrong.
-	if hold := a.hold(route); hold != "" && !a.Fleet.HasVM(key.ID) && !a.history.EverConfirmed {
-		return Problem{CauseRouteInUse, fmt.Sprintf("The %s serves a running VM that has no Node. It stays because %s.", Describe(route), hold)}
-	}
-	return Problem{}
 }
 
 func linkOf(s *slotRoutes, claim Problem) Link {
@@ -167,11 +161,14 @@ func linkOf(s *slotRoutes, claim Problem) Link {
 	return link
 }
 
-func (a *assessor) write(write Write) { a.out.Writes = append(a.out.Writes, write) }
+func (a *assessor) write(write Write) {
+	write.Node = a.node.Name
+	a.out.Writes = append(a.out.Writes, write)
+}
 
-// withdraw deletes the node's own route, if it is ours and no pod has ever depended on it.
-func (a *assessor) withdraw(route *providers.Route, reason string) {
-	if route != nil && a.node.Gated() && a.history.NeverInService() && a.Owns(*route) {
+// giveUp deletes the node's own route, but only while the node is gated.
+func (a *assessor) giveUp(route *providers.Route, reason string) {
+	if route != nil && a.node.Gated() && a.MayOwn(*route) {
 		a.write(Write{Action: Delete, Old: *route, Reason: reason})
 	}
 }
@@ -183,7 +180,7 @@ func (a *assessor) planRepair(s *slotRoutes) {
 		return
 	}
 	put := a.put(s)
-	if put.Action != "" {
+	if put.Action != "" && (!put.UsesQuota() || !a.history.BehindInQuota) {
 		put.Route = providers.RouteSpec{
 			Table: s.slot.Table, Destination: s.slot.Range, Target: a.vm.VM,
 			NodeUID: string(a.node.UID), Secondary: s.slot.Range != a.node.PodCIDRs[0],
@@ -207,15 +204,17 @@ func (a *assessor) put(s *slotRoutes) (write Write) {
 		return r.Destination == s.slot.Range && !a.mayBeDeletedAlready(r)
 	})
 	switch {
-	case s.working != nil:
 	case s.outdated != nil:
-		if a.Owns(*s.outdated) {
+		// The new route has the old one's name, so a delete that rests on a stale read would take the new one.
+		if a.MayOwn(*s.outdated) && !a.inWindowAfter(a.RecentWrites[s.slot].deletedAt) {
 			write = Write{Action: Replace, Old: *s.outdated, Reason: "the VM's IPv6 range has changed"}
 		}
+	case s.working != nil:
 	case s.inactive != nil:
-		// A route comes back by itself a moment after its VM starts.
-		overdue := !a.history.UnroutedSince.IsZero() && !a.inWindowAfter(a.history.UnroutedSince)
-		if overdue && !a.inWindowAfter(a.RecentWrites[s.slot].changed) && a.vm.VM.Forwarding && a.Owns(*s.inactive) {
+		// A route comes back by itself a moment after its VM starts, or forwarding is turned on.
+		longAgo := func(t time.Time) bool { return !t.IsZero() && !a.inWindowAfter(t) }
+		overdue := longAgo(a.history.UnroutedSince) && longAgo(a.history.ForwardingSince)
+		if overdue && !a.inWindowAfter(a.RecentWrites[s.slot].changed) && a.MayOwn(*s.inactive) {
 			write = Write{Action: Replace, Old: *s.inactive, Reason: "the route has stayed inactive"}
 		}
 	case misdirected >= 0:

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -29,35 +30,26 @@ type slotWrites struct {
 	deletedAt time.Time
 }
 
-// RecordPut notes the outcome of a create or a replace.
-func (l RecentWrites) RecordPut(route providers.RouteSpec, err error, ended time.Time) {
-	slot := Slot{route.Table, route.Destination}
-	recent := l[slot]
+// Record notes the outcome of a request that may have reached the cloud.
+func (l RecentWrites) Record(o Outcome, ended time.Time) {
+	recent := l[o.Write.Slot()]
 	recent.ended = ended
-	exists := errors.Is(err, providers.ErrConflict)
-	// If each repeated "already exists" began a new window, reads would never be believed.
-	repeated := exists && slices.Equal(recent.put, route.Target.Hops)
-	if !hadNoEffect(err) && !repeated {
-		recent.changed, recent.put = ended, route.Target.Hops
-	}
-	if err == nil {
-		recent.putAt = ended
-	}
-	if exists {
-		recent.deleted = nil
-	}
-	l[slot] = recent
-}
-
-// RecordDelete notes the outcome of a delete.
-func (l RecentWrites) RecordDelete(route providers.Route, err error, ended time.Time) {
-	recent := l[SlotOf(route)]
-	recent.ended = ended
-	if !hadNoEffect(err) {
+	switch hops, exists := o.Write.Route.Target.Hops, errors.Is(o.Err, providers.ErrConflict); {
+	case hadNoEffect(o.Err):
+	case o.Write.Action == Delete:
 		recent.changed, recent.put = ended, nil
-		recent.deleted, recent.deletedAt = append(recent.deleted, route.Hop), ended
+		recent.deleted, recent.deletedAt = append(recent.deleted, o.Write.Old.Hop), ended
+	case exists:
+		// If each repeated "already exists" began a new window, reads would never be believed.
+		if recent.deleted = nil; !slices.Equal(recent.put, hops) {
+			recent.changed, recent.put = ended, hops
+		}
+	default:
+		if recent.changed, recent.put = ended, hops; o.Err == nil {
+			recent.putAt = ended
+		}
 	}
-	l[SlotOf(route)] = recent
+	l[o.Write.Slot()] = recent
 }
 
 // Forget drops the writes that ended before that time.
@@ -76,7 +68,14 @@ func hadNoEffect(err error) bool {
 //
 //	read begins → our write ends → read returns the slot as it was
 func (in *Input) awaitsWrite(slot Slot) bool {
-	return in.Writing[slot.Range] || in.RecentWrites[slot].ended.After(in.Routes.Began)
+	return in.Writing[slot] || in.RecentWrites[slot].ended.After(in.Routes.Began)
+}
+
+// routesAreOld reports whether reads have hung, or were not needed, for so long that no write may rest on the last one.
+//
+//	a read shows a CIDR free → no read for an hour → another cluster routes the CIDR → our create would share its traffic
+func (in *Input) routesAreOld() bool {
+	return !in.Routes.Ended.IsZero() && in.Now.Sub(in.Routes.Ended) > 2*in.Policy.Period
 }
 
 // inWindowAfter reports whether the read of the routes may still predate something that happened then.
@@ -90,13 +89,12 @@ func (in *Input) inWindowAfter(t time.Time) bool {
 //	we delete the route → its Node registers again → a stale read shows the route
 func (in *Input) mayBeDeletedAlready(route providers.Route) bool {
 	recent := in.RecentWrites[SlotOf(route)]
-	if recent.putAt.After(recent.deletedAt) {
-		// We have created it again, but that write may have been lost. Repeating
-		// the create tells, by answering "already exists".
-		return slices.Contains(recent.deleted, route.Hop) && in.inWindowAfter(recent.deletedAt)
+	if len(recent.deleted) == 0 || !in.inWindowAfter(recent.deletedAt) {
+		return false
 	}
-	// With one route to a slot, a delete takes whichever is there.
-	return slices.Contains(recent.deleted, route.Hop) || len(recent.deleted) > 0 && !in.Traits.Multipath
+	// Where a slot has room for one route, a delete takes whichever is there, so any
+	// route that is shown may be the deleted one, until we have made another.
+	return slices.Contains(recent.deleted, route.Hop) || !in.Traits.Multipath && !recent.putAt.After(recent.deletedAt)
 }
 
 // mayBeReplacedAlready reports whether a write of ours may have removed the route
@@ -116,23 +114,26 @@ func (a *assessor) inStartupWindow(readBegan time.Time) bool {
 	return a.node.InService() && !a.history.SeenJoining && readBegan.Before(a.Started.Add(a.Policy.StaleReadWindow))
 }
 
+// lastLeaderMayHaveDeleted is mayBeDeletedAlready for a new node's route that was there when we started.
+// Repeating the create tells, by answering "already exists".
+//
+//	the last leader deletes the route → its Node registers again → we start → a stale read shows the route
+func (a *assessor) lastLeaderMayHaveDeleted(route providers.Route) bool {
+	return a.history.NeverInService() && a.inWindowAfter(a.Started) && len(a.RecentWrites[SlotOf(route)].put) == 0
+}
+
 // readMayBeStale reports whether a working route may stand where the read shows this one.
 func (a *assessor) readMayBeStale(route providers.Route) bool {
 	return a.inStartupWindow(a.Routes.Began) || a.mayBeReplacedAlready(route)
 }
 
-// lookupIsSuperseded reports whether a new node's VM was last looked up by name. Such a lookup counts for its ID only if it works.
+// lookupIsSuperseded reports whether a lookup by the Node's name is newer than the one by its VM's ID.
 //
-//	a lookup by name works → later ones fail → a stalled watch at last shows the provider ID, whose lookup is that first one
+// A new Node's VM is looked up by name, and an answer that finds the VM is stored under its ID too. Suppose
+// that the VM then dies, and later lookups by name find nothing. When the Node at last shows its provider
+// ID, the answer stored under that ID is still the first one, and would confirm a node that has no VM.
 func (a *assessor) lookupIsSuperseded() bool {
 	return !a.history.EverConfirmed && a.VM(VMKey{NodeName: a.node.Name}).Began.After(a.vm.Began)
-}
-
-// missingForLong reports whether lists have left the VM out for too long for it to be a mistake.
-//
-//	a list shows the VM → a stale list does not → the next one does again
-func (in *Input) missingForLong(read *VMRead) bool {
-	return read.Missing() && read.Began.Sub(read.LastSeen) > in.Policy.StaleReadWindow
 }
 
 // After returns what is believed of a VM, given the lookup before. For the
@@ -166,28 +167,37 @@ func goesBack(prior, next *providers.VM) bool {
 	return next.Started.Before(prior.Started) || next.Started.Equal(prior.Started) && next.State < prior.State
 }
 
-// After returns what is believed of the route tables, given the read before. For
-// the window, a list that has lost a table counts as failed.
+// After returns what is believed of the route tables, given the read before. A table
+// that was in use is taken to be so for the window, even if the list leaves it out.
 //
 //	a list shows tables a and b → a stale one shows only a → a node would be confirmed without b
 func (r RouteRead) After(began time.Time, list providers.RouteList, err error, window time.Duration) RouteRead {
-	seen := map[providers.TableID]time.Time{}
-	for table, at := range r.tablesSeen {
-		if err != nil || began.Sub(at) <= window {
-			seen[table] = at
-		}
-	}
-	if err == nil {
-		for _, table := range list.Tables {
-			seen[table] = began
-		}
-		for table, at := range seen {
-			if at.Before(began) {
-				err = errors.New("table " + string(table) + " has dropped out of the list; it is given up after " + window.String())
-			}
-		}
-	}
 	next := NewRouteRead(began, list, err)
-	next.tablesSeen = seen
+	next.lastUsed, next.lastFailed = r.lastUsed, r.lastFailed
+	if next.Err != nil {
+		next.lastFailed = began
+		return next
+	}
+	next.lastUsed = map[providers.TableID]time.Time{}
+	for table, at := range r.lastUsed {
+		if began.Sub(at) > window {
+			continue
+		}
+		if next.lastUsed[table] = at; !slices.Contains(next.Tables, table) {
+			next.Dropped = max(next.Dropped, table)
+		}
+	}
+	for _, table := range next.Used {
+		next.lastUsed[table] = began
+	}
+	next.sortTables(func(table providers.TableID) bool { return !next.lastUsed[table].IsZero() })
 	return next
+}
+
+// droppedTableProblem keeps a gate closed while the list may have left out a table by mistake.
+func (a *assessor) droppedTableProblem(d *Decision) Problem {
+	if !d.UsesRoutes || a.Routes.Dropped == "" {
+		return Problem{}
+	}
+	return Problem{CauseCloudUnreadable, fmt.Sprintf("Route table %s has dropped out of the cloud's list. It is taken to be gone after %s.", a.Routes.Dropped, a.Policy.StaleReadWindow)}
 }

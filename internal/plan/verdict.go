@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	nodehelpers "k8s.io/cloud-provider/node/helpers"
+	"github.com/routegate/routegate/pkg/providers"
 )
 
 // Verdict is what to do with a node's gate.
@@ -28,7 +28,7 @@ const (
 	WarningBrake     Cause = "BrakeEngaged"
 )
 
-// Decision is the plan for one node.
+// Decision is what to do about one node.
 type Decision struct {
 	Assessment
 	Verdict Verdict
@@ -40,6 +40,12 @@ type Decision struct {
 	Braked bool
 	// RereadAt, if set, is when new reads would change the verdict.
 	RereadAt time.Time
+	// Expires, if set, is when the verdict changes unless a new read has come.
+	Expires time.Time
+	// TablesToFill are those that are waiting for this node's routes.
+	TablesToFill []providers.TableID
+	// VM is the lookup that the decision rests on.
+	VM *VMRead
 	// History is the node's history from now on.
 	History History
 }
@@ -47,7 +53,7 @@ type Decision struct {
 // ForNode decides on one node.
 func (in *Input) ForNode(node Node, history History) Decision {
 	if node.Exempt != "" {
-		d := Decision{History: NewHistory(node, in.Now)}
+		d := Decision{VM: &unread, History: NewHistory(node, in.Now)}
 		// Initialisation may yet add the labels that the selector asks for.
 		if !node.Uninitialized || node.Exempt != ExemptSelector {
 			d.Verdict, d.ReleaseReason = Release, string(node.Exempt)
@@ -59,10 +65,11 @@ func (in *Input) ForNode(node Node, history History) Decision {
 	a.out.Evidence, a.out.Problem = a.assess()
 	a.history = a.afterAssessment()
 
-	d := Decision{Assessment: a.out}
+	d := Decision{Assessment: a.out, VM: vm}
 	if d.Problem == Pending {
 		d.Problem = cmp.Or(a.history.Failure, Pending)
 	}
+	d.TablesToFill = a.tablesToFill(&d)
 	d.Verdict = a.verdict(&d)
 	d.History = a.history.afterVerdict(d.Evidence, d.Verdict)
 	if in.Policy.Observe && d.Verdict != Open {
@@ -71,10 +78,24 @@ func (in *Input) ForNode(node Node, history History) Decision {
 	return d
 }
 
+// KeepKnownCause leaves a gated Node's cause as it is for as long as the cloud cannot be read.
+// "The VM is stopped" is still the best that is known, and alerts leave that cause out.
+func (d *Decision) KeepKnownCause(node Node) {
+	unread := d.Evidence == Unknown && (d.Problem.Cause == CauseCloudUnreadable || !d.VM.Answered())
+	if known := node.Condition; unread && known.ClosedByUs() && !known.Cause.IsOrdinary() && known.Cause != CauseCloudUnreadable {
+		d.Problem = known.Problem
+	}
+}
+
 func (a *assessor) verdict(d *Decision) Verdict {
 	switch {
 	case d.Evidence == Confirmed:
-		return a.verdictOnConfirmed(d)
+		verdict := a.verdictOnConfirmed(d)
+		if verdict == Close && a.node.SkippedGate && !a.node.Gated() && d.Problem.Cause.IsOrdinary() {
+			// The node may have served for months. It stays open while its probe runs, and closes only on a failure.
+			return Keep
+		}
+		return verdict
 	case a.node.Gated() || d.Evidence == Down:
 		return Close
 	case a.history.SeenGated && !a.history.EverConfirmed:
@@ -82,7 +103,7 @@ func (a *assessor) verdict(d *Decision) Verdict {
 		return Close
 	case d.Evidence == Unknown:
 		return Keep
-	case !a.node.InService() || a.history.NeverInService():
+	case !a.node.InService() || a.history.NeverInService() || a.node.SkippedGate:
 		// A new node's False is a network plugin's, and proves nothing.
 		return Close
 	}
@@ -90,25 +111,30 @@ func (a *assessor) verdict(d *Decision) Verdict {
 }
 
 func (a *assessor) verdictOnConfirmed(d *Decision) Verdict {
-	if !a.node.Gated() && !a.history.NeverInService() {
+	if !a.node.Gated() && !a.history.NeverInService() && !a.node.SkippedGate {
 		if d.Warning = a.subnetProblem(); d.Warning.Cause != "" {
 			return Keep
 		}
 		return Open
 	}
 	// These keep a gate closed, and never close one that has been open.
-	if d.Problem = cmp.Or(a.initializationProblem(), a.subnetProblem(), a.settling(d), a.probeProblem()); d.Problem.Cause != "" {
+	d.Problem = cmp.Or(a.initializationProblem(), a.addressProblem(), a.droppedTableProblem(d), a.subnetProblem(), a.peersProblem(), a.settling(d), a.probeProblem())
+	if d.Problem.Cause != "" {
 		return Close
+	}
+	// Writes to the Node can fail for a while. If reads hang meanwhile, the gate must not open on an old one.
+	if _, ended := a.lastRead(d); !ended.IsZero() {
+		if d.RereadAt, d.Expires = ended.Add(a.Policy.Period/2), ended.Add(a.Policy.Period); !a.Now.Before(d.Expires) {
+			d.Problem = Pending
+			return Close
+		}
 	}
 	return Open
 }
 
 func (a *assessor) initializationProblem() Problem {
-	vm := &a.vm.VM
-	if a.node.NodeIP != "" && len(vm.Addresses) > 0 {
-		if _, err := nodehelpers.GetNodeAddressesFromNodeIP(a.node.NodeIP, vm.Addresses); err != nil {
-			return Problem{CauseNodeIPNotOnVM, fmt.Sprintf("The Node cannot be initialised: the kubelet's --node-ip, %s, is no address of VM %s.", a.node.NodeIP, vm.ID)}
-		}
+	if a.node.Uninitialized && !a.nodeIPFits() {
+		return Problem{CauseNodeIPNotOnVM, fmt.Sprintf("The Node cannot be initialised: the kubelet's --node-ip, %s, is no address of VM %s.", a.node.NodeIP, a.vm.VM.ID)}
 	}
 	if a.node.VM == "" {
 		// The VM was found by name, and initialisation may find another.
@@ -117,38 +143,22 @@ func (a *assessor) initializationProblem() Problem {
 	return Problem{}
 }
 
-// subnetProblem is for a node that other pods can reach, and whose own pods can reach nobody.
-func (a *assessor) subnetProblem() Problem {
-	vm := &a.vm.VM
-	subnet, listed := a.Routes.Subnets[vm.Subnet]
-	if !listed {
-		subnet = a.Routes.Subnets[""]
-	}
-	for _, cidr := range a.node.PodCIDRs {
-		if vm.Subnet != "" && covers(subnet.Unrouted, cidr) && !covers(vm.NativeRanges, cidr) {
-			return Problem{CauseSubnetNotRouted, fmt.Sprintf(
-				"Subnet %s uses route table %s, which is not the cluster's and has no route to the other nodes' pods.", vm.Subnet, subnet.Table)}
-		}
-	}
-	return Problem{}
-}
-
 // settling waits for a read that begins --gate-settle-delay after the confirmation.
 func (a *assessor) settling(d *Decision) Problem {
 	settled := a.history.Confirmation.Since.Add(a.Policy.SettleDelay)
-	if a.Policy.SettleDelay == 0 || !a.lastRead(d).Before(settled) {
+	if began, _ := a.lastRead(d); a.Policy.SettleDelay == 0 || !began.Before(settled) {
 		return Problem{}
 	}
 	d.RereadAt = settled
 	return Pending
 }
 
-// lastRead returns when the read began that shows whether the node is routed.
-func (a *assessor) lastRead(d *Decision) time.Time {
+// lastRead returns the times of the read that shows whether the node is routed.
+func (a *assessor) lastRead(d *Decision) (began, ended time.Time) {
 	if d.UsesRoutes {
-		return a.Routes.Began
+		return a.Routes.Began, a.Routes.Ended
 	}
-	return a.vm.Began
+	return a.vm.Began, a.vm.Ended
 }
 
 func (a *assessor) probeProblem() Problem {
@@ -163,13 +173,11 @@ func (a *assessor) probeProblem() Problem {
 
 func (a *assessor) verdictOnUnroutedInService(d *Decision) Verdict {
 	h := &a.history
-	d.Braked = a.Braking()
-	switch {
-	case d.Braked:
-	case !h.ConfirmedBoot.IsZero() && a.vm.VM.Started.After(h.ConfirmedBoot):
-		// The VM has restarted or been replaced since it was confirmed, so it gets no grace period.
+	// Neither the brake nor the grace period is for a VM that has restarted since it was confirmed.
+	if !h.ConfirmedBoot.IsZero() && a.vm.VM.Started.After(h.ConfirmedBoot) {
 		return Close
-	case a.graceIsOver(d):
+	}
+	if d.Braked = a.isBraked(); !d.Braked && a.graceIsOver(d) {
 		return Close
 	}
 	switch {
@@ -181,19 +189,6 @@ func (a *assessor) verdictOnUnroutedInService(d *Decision) Verdict {
 		d.Warning = Problem{WarningRouteLost, "The node has no working route, and stays in service for the grace period. " + d.Problem.Message}
 	}
 	return Keep
-}
-
-// graceIsOver needs reads that began after the grace period, and asks for them.
-func (a *assessor) graceIsOver(d *Decision) bool {
-	if a.history.GraceFrom.IsZero() {
-		return false
-	}
-	deadline := a.history.GraceFrom.Add(a.Policy.GracePeriod)
-	if d.UsesRoutes && a.Routes.Began.Before(deadline) || a.Now.Before(deadline) {
-		d.RereadAt = deadline
-		return false
-	}
-	return a.vmReadAfter(deadline, d)
 }
 
 // vmReadAfter reports whether the VM was looked up after that time, and else asks for a lookup.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 
@@ -10,7 +11,7 @@ import (
 // Action is a kind of write to the cloud.
 type Action string
 
-// The actions. The route controller's writes.go carries out each.
+// The actions. The route controller's send.go carries out each.
 const (
 	Create  Action = "create"
 	Replace Action = "replace"
@@ -24,12 +25,19 @@ type Slot struct {
 	Range netip.Prefix
 }
 
+// Compare orders slots by destination, and then by table.
+func (s Slot) Compare(o Slot) int {
+	return cmp.Or(s.Range.Compare(o.Range), cmp.Compare(s.Table, o.Table))
+}
+
 // SlotOf returns the slot that a route occupies.
 func SlotOf(route providers.Route) Slot { return Slot{route.Table, route.Destination} }
 
 // Write is one change to the cloud.
 type Write struct {
 	Action Action
+	// Node is the Node that the write is for. A leftover route has none, but may have a FormerNode, for the log.
+	Node, FormerNode string
 	// Route is what Create and Replace write. Forward uses only its Target.
 	Route providers.RouteSpec
 	// Old is what Replace and Delete take away.
@@ -43,9 +51,14 @@ type Write struct {
 // UsesQuota reports whether the write adds a route, which counts against the quota.
 func (w Write) UsesQuota() bool { return w.Action == Create }
 
-// Same reports whether two plans mean the same change.
+// Same reports whether two writes mean the same change.
 func (w Write) Same(o Write) bool {
 	return w.Action == o.Action && w.Slot() == o.Slot() && w.Old == o.Old
+}
+
+// SameRoute reports whether two writes would each put the same route in place, or change the same VM.
+func (w Write) SameRoute(o Write) bool {
+	return o.Action != Delete && w.Slot() == o.Slot() && w.Route.Target.ID == o.Route.Target.ID
 }
 
 // Slot returns where a route write lands.

@@ -4,40 +4,34 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
+	"io"
+	"net"
 )
 
 // maxDetail keeps a Result under MaxMessage, whatever the peers say.
 const maxDetail = 80
 
-// Try makes the challenge's calls, all at once. It returns as soon as every IP
-// family has a pass, so that a dead peer delays nothing.
-func (p Probe) Try(ctx context.Context, challenge Challenge) Result {
+// Call makes one call. With large, a call that passes goes on to carry full-size packets.
+func (p Probe) Call(ctx context.Context, call Call, large bool) Attempt {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	ended := make(chan Attempt, len(challenge.Calls))
-	for _, call := range challenge.Calls {
-		go func() {
-			outcome, detail := p.call(ctx, call)
-			ended <- Attempt{Call: call, Outcome: outcome, Detail: detail}
-		}()
+	conn, err := p.dial(ctx, call.From, call.To)
+	if err != nil {
+		return Attempt{Call: call, Outcome: NoAnswer, Detail: describe(err)}
 	}
-	result := Result{Challenge: challenge.ID}
-	for len(result.Attempts) < len(challenge.Calls) && !result.Answers(challenge.Calls) {
-		result.Attempts = append(result.Attempts, <-ended)
-	}
-	slices.SortFunc(result.Attempts, func(a, b Attempt) int { return a.To.Compare(b.To) })
-	return result
+	outcome, detail := p.judge(conn, call)
+	return Attempt{Call: call, Outcome: outcome, Detail: detail, LosesLargePackets: large && outcome == Passed && timedOut(echoLarge(conn))}
 }
 
-func (p Probe) call(ctx context.Context, call Call) (outcome Outcome, detail string) {
-	answer, err := p.exchange(ctx, call.From, call.To, request{CallBack: call.From})
+func (p Probe) judge(conn net.Conn, call Call) (outcome Outcome, detail string) {
+	from := addrOf(conn.LocalAddr())
+	answer, err := exchange(conn, request{CallBack: from})
 	switch {
 	case err != nil:
 		return NoAnswer, describe(err)
 	case answer.Pod != call.Pod:
 		return NoAnswer, notTheProbe
-	case answer.Saw != call.From:
+	case answer.Saw != from:
 		return SourceRewritten, fmt.Sprintf("the call arrived from %s", answer.Saw.WithZone(""))
 	case answer.Back.Pod != p.Pod:
 		return NoCallBack, fmt.Sprintf("%.*s", maxDetail, cmp.Or(answer.BackError, notTheProbe))
@@ -45,4 +39,14 @@ func (p Probe) call(ctx context.Context, call Call) (outcome Outcome, detail str
 		return SourceRewritten, fmt.Sprintf("the call back arrived from %s", answer.Back.Saw.WithZone(""))
 	}
 	return Passed, ""
+}
+
+// echoLarge times out if the path silently drops packets that are as large as the pods' MTU allows.
+func echoLarge(conn net.Conn) error {
+	payload := make([]byte, largeSize)
+	if _, err := conn.Write(payload); err != nil {
+		return err
+	}
+	_, err := io.ReadFull(conn, payload)
+	return err
 }

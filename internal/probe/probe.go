@@ -1,10 +1,11 @@
 // Package probe tests whether a node's pods can talk to the pods of other nodes.
 //
 // The manager writes a Challenge into an annotation of the node's probe pod,
-// and the kubelet copies it into a file. The probe calls the peers that it
-// names, each of which calls back, and prints a Result. The manager reads that
-// from the pod's log. So the probe needs no credentials, and the control plane
-// never has to reach a pod address.
+// and the kubelet copies it into a file. The probe keeps calling the peers that
+// it names, each of which calls back, and prints a Result when something changes.
+// While calls fail, the pod is not Ready, which tells the manager to read its log.
+// So the probe needs no credentials, the control plane never has to reach a pod
+// address, and a healthy cluster makes no request to the API server.
 //
 // Every node pulls this code before it can open, so it imports only the standard library.
 package probe
@@ -12,41 +13,39 @@ package probe
 import (
 	"net/netip"
 	"slices"
-	"time"
 )
 
 // What the chart, the manager and the probe agree on.
 const (
-	// DaemonSetName is the name of the DaemonSet whose pods count as probes.
+	// DaemonSetName is the name of the DaemonSet whose pods count as probes, and of their service account.
 	DaemonSetName = "routegate-probe"
 	// Container is the name of the probe's container.
 	Container = "probe"
-	// DefaultNamespace holds nothing but the probe, because the manager may patch every pod in it.
+	// DefaultNamespace contains nothing but the probe, because the manager may patch every pod in it.
 	DefaultNamespace = "routegate-probe"
-	// Annotation holds a pod's Challenge, as JSON.
+	// Annotation is a pod's Challenge, as JSON.
 	Annotation = "routegate.io/probe-challenge"
 	// Port is the TCP port on which probes call each other.
 	Port = 10269
+	// ReadyPort accepts the kubelet's connections while every call passes.
+	ReadyPort = 10270
 	// MaxMessage is the size in bytes of the largest Challenge or Result.
-	MaxMessage = 8 << 10
-	// MaxPeers is how many peers a Challenge names in each IP family.
-	MaxPeers = 3
-	// ChallengeLifetime is how long a probe keeps trying. The manager renews a
-	// Challenge sooner, so a probe that nobody waits for goes idle by itself.
-	ChallengeLifetime = 2 * time.Minute
+	MaxMessage = 16 << 10
+	// MaxCalls is how many calls a Challenge may have: six in each IP family.
+	MaxCalls = 12
 )
 
-// Runs reports whether the probe's image exists for a platform.
-func Runs(os, arch string) bool {
-	return os == "linux" && (arch == "amd64" || arch == "arm64")
+// Runs reports whether the DaemonSet puts a probe on a Node with these labels.
+func Runs(labels map[string]string) bool {
+	arch := labels["kubernetes.io/arch"]
+	virtual := labels["eks.amazonaws.com/compute-type"] == "fargate" || labels["type"] == "virtual-kubelet"
+	return labels["kubernetes.io/os"] == "linux" && (arch == "amd64" || arch == "arm64") && !virtual
 }
 
-// Challenge asks a probe to call its peers.
+// Challenge tells a probe which peers to call, until the next Challenge.
 type Challenge struct {
-	// ID is random. The manager remembers which Node, boot and pod it stands for.
-	ID string `json:"id"`
-	// Round makes a renewal differ from the last one, even if its calls do not.
-	Round int    `json:"round"`
+	// ID is random, so a Result that repeats it was made after the Challenge was sent.
+	ID    string `json:"id"`
 	Calls []Call `json:"calls"`
 }
 
@@ -55,8 +54,8 @@ type Call struct {
 	// Node is the peer's Node, and Pod the UID of the probe that must answer.
 	Node string `json:"node"`
 	Pod  string `json:"pod"`
-	// From is the caller's pod address, and To the peer's.
-	From netip.Addr `json:"from"`
+	// From is the caller's pod address, if the manager knows it yet, and To is the peer's.
+	From netip.Addr `json:"from,omitzero"`
 	To   netip.Addr `json:"to"`
 }
 
@@ -76,6 +75,10 @@ type Attempt struct {
 	Call
 	Outcome Outcome `json:"outcome"`
 	Detail  string  `json:"detail,omitempty"`
+	// Seconds is how long the call has passed every time, or has failed every time.
+	Seconds int `json:"seconds"`
+	// LosesLargePackets is set on a call that passes, but stalls when it carries full-size packets.
+	LosesLargePackets bool `json:"losesLargePackets,omitempty"`
 }
 
 // Result answers a Challenge. It is one line of the probe's log.
@@ -84,14 +87,12 @@ type Result struct {
 	Attempts  []Attempt `json:"attempts"`
 }
 
-// Passes reports whether some peer passed in the IP family of addr.
-func (r Result) Passes(addr netip.Addr) bool {
-	return slices.ContainsFunc(r.Attempts, func(a Attempt) bool {
-		return a.Outcome == Passed && a.From.Is4() == addr.Is4()
-	})
+// Passes reports whether some attempt passed in the IP family of addr.
+func Passes(attempts []Attempt, addr netip.Addr) bool {
+	return slices.ContainsFunc(attempts, func(a Attempt) bool { return a.Outcome == Passed && a.To.Is4() == addr.Is4() })
 }
 
-// Answers reports whether some peer passed in every IP family of the calls.
-func (r Result) Answers(calls []Call) bool {
-	return len(calls) > 0 && !slices.ContainsFunc(calls, func(c Call) bool { return !r.Passes(c.From) })
+// AllFamiliesPass reports whether there are attempts, and some passed in each of their IP families.
+func AllFamiliesPass(attempts []Attempt) bool {
+	return len(attempts) > 0 && !slices.ContainsFunc(attempts, func(a Attempt) bool { return !Passes(attempts, a.To) })
 }

@@ -3,19 +3,14 @@ package probe
 // Only Linux has all of 127.0.0.0/8 on loopback, which gives each probe an address of its own.
 
 import (
-	"bufio"
 	"encoding/json"
-	"errors"
 	"io"
 	"net"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 )
 
 var (
@@ -23,7 +18,6 @@ var (
 	addrB = netip.MustParseAddr("127.0.0.3")
 	addrC = netip.MustParseAddr("127.0.0.4")
 	aToB  = Call{Node: "node-b", Pod: "b", From: addrA, To: addrB}
-	aToC  = Call{Node: "node-c", Pod: "c", From: addrA, To: addrC}
 )
 
 // network is a set of loopback addresses that share one port.
@@ -104,15 +98,15 @@ func TestOutcomes(t *testing.T) {
 			n := &network{T: t}
 			a := n.probe("a", addrA)
 			tc.peer(n)
-			expectOnly(t, a.Try(t.Context(), Challenge{ID: "x", Calls: []Call{aToB}}), Attempt{aToB, tc.outcome, tc.detail})
+			expectOutcome(t, a.Call(t.Context(), aToB, true), tc.outcome, tc.detail)
 		})
 	}
 }
 
-func expectOnly(t *testing.T, got Result, want Attempt) {
+func expectOutcome(t *testing.T, got Attempt, outcome Outcome, detail string) {
 	t.Helper()
-	if got.Challenge != "x" || len(got.Attempts) != 1 || got.Attempts[0] != want {
-		t.Errorf("result = %+v, want only %+v", got, want)
+	if want := (Attempt{Call: aToB, Outcome: outcome, Detail: detail}); got != want {
+		t.Errorf("attempt = %+v, want %+v", got, want)
 	}
 }
 
@@ -127,27 +121,47 @@ func TestTheCallBackMustReachTheCaller(t *testing.T) {
 			n.probe("b", addrB)
 			atCallersAddress(n)
 			a := Probe{Pod: "a", Port: n.port}
-			expectOnly(t, a.Try(t.Context(), Challenge{ID: "x", Calls: []Call{aToB}}), Attempt{aToB, NoCallBack, detail})
+			expectOutcome(t, a.Call(t.Context(), aToB, false), NoCallBack, detail)
 		})
 	}
 }
 
-func TestADeadPeerIsNotWaitedFor(t *testing.T) {
+func TestACallNeedsNoSourceAddress(t *testing.T) {
 	n := &network{T: t}
-	a := n.probe("a", addrA)
+	// The kernel sends from 127.0.0.1 to any loopback address.
+	a := n.probe("a", netip.MustParseAddr("127.0.0.1"))
 	n.probe("b", addrB)
-	n.server(addrC, silent)
-	expectOnly(t, a.Try(t.Context(), Challenge{ID: "x", Calls: []Call{aToC, aToB}}), Attempt{Call: aToB, Outcome: Passed})
+	if got := a.Call(t.Context(), Call{Pod: "b", To: addrB}, false); got.Outcome != Passed {
+		t.Errorf("attempt = %+v, want a pass", got)
+	}
 }
 
-func TestEveryIPFamilyMustPass(t *testing.T) {
+func TestLargePacketsThatStallAreReported(t *testing.T) {
 	n := &network{T: t}
 	a := n.probe("a", addrA)
-	n.probe("b", addrB)
-	calls := []Call{aToB, {Node: "node-b", Pod: "b", From: netip.IPv6Loopback(), To: netip.IPv6Loopback()}}
-	result := a.Try(t.Context(), Challenge{Calls: calls})
-	if result.Answers(calls) || !result.Passes(addrA) || len(result.Attempts) != 2 {
-		t.Errorf("result = %+v, want a pass in IPv4 alone", result)
+	n.server(addrB, func(conn net.Conn) {
+		replies(reply{identity: identity{"b", addrA}, Back: identity{"a", addrB}})(conn)
+		silent(conn)
+	})
+	for _, large := range []bool{false, true} {
+		if got := a.Call(t.Context(), aToB, large); got.Outcome != Passed || got.LosesLargePackets != large {
+			t.Errorf("large = %t: attempt = %+v", large, got)
+		}
+	}
+}
+
+func TestLargePacketsAreSentBack(t *testing.T) {
+	n := &network{T: t}
+	b := n.probe("b", addrB)
+	conn, err := b.dial(t.Context(), addrA, addrB)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := exchange(conn, request{}); err != nil {
+		t.Fatal(err)
+	}
+	if err := echoLarge(conn); err != nil {
+		t.Error(err)
 	}
 }
 
@@ -158,91 +172,44 @@ func TestOnlyTheCallersAddressIsCalledBack(t *testing.T) {
 	for _, addr := range []netip.Addr{addrA, addrC} {
 		n.server(addr, func(net.Conn) { called.Store(true) })
 	}
-	answer, err := b.exchange(t.Context(), addrA, addrB, request{CallBack: addrC})
+	conn, err := b.dial(t.Context(), addrA, addrB)
+	if err != nil {
+		t.Fatal(err)
+	}
+	answer, err := exchange(conn, request{CallBack: addrC})
 	if want := (reply{identity: identity{"b", addrA}}); err != nil || answer != want || called.Load() {
 		t.Errorf("reply = %+v, %v; called back = %t; want %+v and no call", answer, err, called.Load(), want)
 	}
 }
 
-func TestCallersBeyondTheLimitWaitForASlot(t *testing.T) {
+func TestIdleConnectionsDoNotDelayACall(t *testing.T) {
 	n := &network{T: t}
-	b := n.probe("b", addrB)
-	began := time.Now()
-	for range maxCallers {
+	a := n.probe("a", addrA)
+	n.probe("b", addrB)
+	for range 300 {
 		idle, err := net.Dial("tcp", netip.AddrPortFrom(addrB, n.port).String())
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer idle.Close()
 	}
-	if _, err := b.exchange(t.Context(), addrA, addrB, request{}); err != nil {
-		t.Fatal(err)
-	}
-	if time.Since(began) < callTimeout {
-		t.Error("a caller was served while idle ones held every slot")
-	}
+	expectOutcome(t, a.Call(t.Context(), aToB, false), Passed, "")
 }
 
-func TestWatchRetriesUntilItPassesAndAnswersTheNextChallenge(t *testing.T) {
-	n := &network{T: t}
-	a := n.probe("a", addrA)
-	file := filepath.Join(t.TempDir(), "challenge")
-	// The kubelet, too, replaces the file in one step.
-	write := func(content string) {
-		if err := errors.Join(os.WriteFile(file+".new", []byte(content), 0o600), os.Rename(file+".new", file)); err != nil {
+func TestTheReadinessPortIsOpenOnlyWhileReady(t *testing.T) {
+	listener := (&network{T: t}).listen(addrC)
+	readiness := Readiness{Address: listener.Addr().String()}
+	listener.Close()
+	for _, ready := range []bool{false, true, true, false, true, false} {
+		if err := readiness.Set(ready); err != nil {
 			t.Fatal(err)
 		}
-	}
-	challenge := func(id string) {
-		content, _ := json.Marshal(Challenge{ID: id, Calls: []Call{aToB}})
-		write(string(content))
-	}
-	log, out := io.Pipe()
-	defer log.Close()
-	lines := bufio.NewScanner(log)
-	expect := func(parts ...string) {
-		t.Helper()
-		lines.Scan()
-		for _, part := range parts {
-			if !strings.Contains(lines.Text(), part) {
-				t.Fatalf("log line %q lacks %q", lines.Text(), part)
-			}
+		conn, err := net.Dial("tcp", readiness.Address)
+		if err == nil {
+			conn.Close()
 		}
-	}
-	write("")
-	n.background(func() { out.CloseWithError(a.Watch(t.Context(), file, out)) })
-
-	challenge("first")
-	expect(`"first"`, string(NoAnswer))
-	n.probe("b", addrB)
-	expect(`"first"`, string(Passed))
-	write("{")
-	expect("Ignoring the annotation")
-	write(strings.Repeat(" ", MaxMessage+1))
-	expect("over 8192 bytes")
-	write(`{"calls":[{},{},{},{},{},{},{}]}`)
-	expect("7 calls")
-	challenge("second")
-	expect(`"second"`, string(Passed))
-}
-
-func TestATaskPrintsChangesAndEndsWithItsPass(t *testing.T) {
-	var log strings.Builder
-	current := task{Challenge: Challenge{Calls: []Call{aToB}}, until: time.Now().Add(time.Hour)}
-	for _, outcome := range []Outcome{NoAnswer, NoAnswer, Passed} {
-		if current.until.IsZero() {
-			t.Fatal("the task ended before its pass")
+		if (err == nil) != ready {
+			t.Errorf("ready = %t, and a dial gave %v", ready, err)
 		}
-		current.record(Result{Attempts: []Attempt{{Call: aToB, Outcome: outcome}}}, &log)
-	}
-	if strings.Count(log.String(), "\n") != 2 || !current.until.IsZero() {
-		t.Errorf("task = %+v, log = %s; want an idle task and two lines", current, &log)
-	}
-}
-
-func TestWatchSaysWhatToMount(t *testing.T) {
-	err := Probe{}.Watch(t.Context(), filepath.Join(t.TempDir(), "missing"), io.Discard)
-	if !errors.Is(err, os.ErrNotExist) || !strings.Contains(err.Error(), Annotation) {
-		t.Errorf("error = %v, want one that names the annotation", err)
 	}
 }

@@ -3,41 +3,45 @@ package probe
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"net"
 	"net/netip"
 	"sync"
-	"time"
 )
 
-// maxCallers bounds memory. Further callers wait in the kernel's backlog.
+// maxCallers bounds memory.
 const maxCallers = 128
 
 // Serve answers other probes until ctx is done or the listener fails.
-func (p Probe) Serve(ctx context.Context, listener *net.TCPListener) error {
+func (p Probe) Serve(ctx context.Context, listener net.Listener) error {
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 	var answering sync.WaitGroup
 	defer answering.Wait()
-	slots := make(chan struct{}, maxCallers)
-	for {
-		slots <- struct{}{}
-		conn, err := listener.AcceptTCP()
-		if err != nil {
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
+	// A new caller takes the place of the oldest. A real call is over in
+	// milliseconds, so idle connections, as from a port scanner, never make it wait.
+	var hangUp [maxCallers]context.CancelFunc
+	for i := 0; ; i = (i + 1) % maxCallers {
+		conn, err := listener.Accept()
+		if ctx.Err() != nil {
+			return ctx.Err()
+		} else if err != nil {
 			return err
 		}
+		if hangUp[i] != nil {
+			hangUp[i]()
+		}
+		callCtx, cancel := context.WithTimeout(ctx, 2*callTimeout)
+		hangUp[i] = cancel
+		context.AfterFunc(callCtx, func() { _ = conn.Close() })
 		answering.Go(func() {
-			p.answer(ctx, conn)
-			<-slots
+			defer cancel()
+			p.answer(callCtx, conn)
 		})
 	}
 }
 
 // answer reports no errors: the caller sees them, and the log is for results.
-func (p Probe) answer(ctx context.Context, conn *net.TCPConn) {
-	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(callTimeout))
+func (p Probe) answer(ctx context.Context, conn net.Conn) {
 	req, err := receive[request](conn)
 	if err != nil {
 		return
@@ -46,15 +50,25 @@ func (p Probe) answer(ctx context.Context, conn *net.TCPConn) {
 	answer := reply{identity: identity{Pod: p.Pod, Saw: caller}}
 	// Only the address that called is dialled, so nobody can aim a probe at a third party.
 	if req.CallBack == caller {
-		ctx, cancel := context.WithTimeout(ctx, callBackTimeout)
-		defer cancel()
-		if back, err := p.exchange(ctx, addrOf(conn.LocalAddr()), caller, request{}); err != nil {
+		if answer.Back, err = p.callBack(ctx, addrOf(conn.LocalAddr()), caller); err != nil {
 			answer.BackError = describe(err)
-		} else {
-			answer.Back = back.identity
 		}
 	}
-	_ = json.NewEncoder(conn).Encode(answer)
+	if json.NewEncoder(conn).Encode(answer) == nil {
+		// The caller now hangs up, or sends full-size packets for us to send back.
+		_, _ = io.CopyN(conn, conn, largeSize)
+	}
+}
+
+func (p Probe) callBack(ctx context.Context, from, to netip.Addr) (identity, error) {
+	ctx, cancel := context.WithTimeout(ctx, callBackTimeout)
+	defer cancel()
+	conn, err := p.dial(ctx, from, to)
+	if err != nil {
+		return identity{}, err
+	}
+	back, err := exchange(conn, request{})
+	return back.identity, err
 }
 
 func addrOf(addr net.Addr) netip.Addr {

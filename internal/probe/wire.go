@@ -19,6 +19,8 @@ const (
 	callBackTimeout = time.Second
 	callTimeout     = 2 * time.Second
 	maxWireMessage  = 1 << 10
+	// largeSize fills two packets at the largest MTU of either cloud, 9,001 bytes.
+	largeSize = 18 << 10
 )
 
 // Probe is both ends of the protocol.
@@ -49,15 +51,18 @@ type identity struct {
 	Saw netip.Addr `json:"saw"`
 }
 
-// exchange sends one request on a new connection, and reads the reply.
-func (p Probe) exchange(ctx context.Context, from, to netip.Addr, req request) (reply, error) {
-	dialer := net.Dialer{Timeout: connectTimeout}
-	conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPortFrom(from, 0), netip.AddrPortFrom(to, p.Port))
-	if err != nil {
-		return reply{}, err
+// dial opens a connection that is closed when ctx is done.
+func (p Probe) dial(ctx context.Context, from, to netip.Addr) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: connectTimeout, LocalAddr: net.TCPAddrFromAddrPort(netip.AddrPortFrom(from, 0)), KeepAlive: -1}
+	conn, err := dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(to, p.Port).String())
+	if err == nil {
+		context.AfterFunc(ctx, func() { _ = conn.Close() })
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
+	return conn, err
+}
+
+// exchange sends one request, and reads the reply.
+func exchange(conn net.Conn, req request) (reply, error) {
 	if err := json.NewEncoder(conn).Encode(req); err != nil {
 		return reply{}, err
 	}
@@ -73,13 +78,19 @@ func receive[T request | reply](conn io.Reader) (T, error) {
 // describe leaves out port numbers and whatever a stranger sent. The text ends
 // up on the Node, and must not change with every attempt.
 func describe(err error) string {
-	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
+	if timedOut(err) {
 		return "timed out"
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return errno.Error()
 	}
 	return notTheProbe
+}
+
+// timedOut includes a connection that we closed because its time was up.
+func timedOut(err error) bool {
+	netErr, ok := errors.AsType[net.Error](err)
+	return ok && netErr.Timeout() || errors.Is(err, net.ErrClosed)
 }
 
 const notTheProbe = "something other than the expected probe answered"

@@ -1,4 +1,4 @@
-# All that routegate needs on GCE. docs/gce.md says what each permission is for.
+# All that routegate needs on GCE. docs/reference/gce.md says what each permission is for.
 #
 #   gcloud iam roles create routegate --project=PROJECT --file=gce-role.yaml
 title: routegate

@@ -18,11 +18,11 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/routegate/routegate/internal/gate"
-	"github.com/routegate/routegate/pkg/providers"
 	"github.com/routegate/routegate/pkg/routes"
 )
 
-// clientName has a built-in role that may change taints. The route controller's has not.
+// clientName is the node controller's, because its built-in role may change taints.
+// The role of the stock route controller may not.
 const clientName = "node-controller"
 
 // Install replaces the route controller among the constructors, and makes the
@@ -61,7 +61,7 @@ func (i *installation) get(cfg *config.CompletedConfig, cloud cloudprovider.Inte
 		shared := cfg.ComponentConfig.KubeCloudShared
 		enabled := managerapp.IsControllerEnabled(names.NodeRouteController, app.ControllersDisabledByDefault, cfg.ComponentConfig.Generic.Controllers)
 		nodes := cfg.SharedInformers.Core().V1().Nodes()
-		backend, hasRoutes := providers.FromInterface(cloud, shared.ClusterName, nodes.Lister())
+		backend, hasRoutes := newBackend(cloud, shared.ClusterName, nodes.Lister())
 		if !enabled || !shared.ConfigureCloudRoutes || !hasRoutes {
 			return
 		}
@@ -83,7 +83,7 @@ func (i *installation) routeController(_ app.ControllerInitContext, cfg *config.
 		run := routeController.Run
 		if routeController == nil {
 			nodes := cfg.SharedInformers.Core().V1().Nodes()
-			releaser := gate.Gate{Nodes: cfg.ClientBuilder.ClientOrDie(clientName).CoreV1().Nodes(), TaintKey: i.options.TaintKey}
+			releaser := gate.Gate{Nodes: cfg.ClientBuilder.ClientOrDie(clientName).CoreV1().Nodes(), TaintKey: i.options.TaintKey, Observe: i.options.Observe}
 			run = func(ctx context.Context) error { return releaser.ReleaseAll(ctx, nodes) }
 		}
 		go func() {

@@ -62,7 +62,7 @@ type Guarded interface {
 	WithGuard(guard Guard) Cloud
 }
 
-// Guard lets a caller withdraw a write that has not been sent. The zero Guard withdraws none.
+// Guard lets a caller cancel a write that has not been sent. The zero Guard cancels none.
 type Guard struct {
 	// Stop is closed when a write that is waiting should give up, with
 	// context.Canceled. A request that has been sent runs to its end.
@@ -70,6 +70,19 @@ type Guard struct {
 	// Check is called after every wait, just before each request that changes
 	// something, retries included. If it fails, the write ends with that error.
 	Check func() error
+	// Answered, if set, is called with the outcome of each request to change something.
+	Answered func(Receipt)
+}
+
+// Receipt finds one request in the cloud's audit log.
+type Receipt struct {
+	// ID is the cloud's own for the request or the operation.
+	ID string
+	// RouteName is the route that the request named, on a cloud whose routes have names.
+	RouteName string
+	// Failed is set unless the cloud said that it made the change. A delete of a
+	// route that is gone fails in this sense, although DeleteRoute returns nil.
+	Failed bool
 }
 
 // Zoned is a [Cloud] whose lookups can hang in one zone while the others answer.

@@ -1,6 +1,9 @@
 package providers
 
-import "context"
+import (
+	"context"
+	"net/netip"
+)
 
 // Inspector is a [Cloud] that adds its own findings to the check command.
 type Inspector interface {
@@ -16,6 +19,8 @@ type Survey struct {
 	Routes RouteList
 	// VMs holds each Node's VM, where it was found, by the Node's name.
 	VMs map[string]VM
+	// APIServers are the API server's addresses that are no Node's, as in a managed cluster.
+	APIServers []netip.Addr
 	// Creates are the routes that the Nodes still need.
 	Creates []RouteSpec
 	// Reused are the routes that will be re-pointed, and so free no room even if they are dead.
@@ -23,6 +28,8 @@ type Survey struct {
 	// NoRoutesNeeded is set when pod CIDRs come from the cloud and no Node needs
 	// a route. Then neither route tables nor route permissions are judged.
 	NoRoutesNeeded bool
+	// ReadOnly is set for a manager that never writes. Permissions that only a write needs are then not judged.
+	ReadOnly bool
 }
 
 // Finding is the outcome of one check.

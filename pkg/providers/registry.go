@@ -14,6 +14,9 @@ import (
 type Config struct {
 	// File is the path given to --cloud-config. It may be empty.
 	File string
+	// Content, if it is not nil, is read in place of File, which then only names it
+	// in errors. A command sets it when it takes the cloud config from the cluster.
+	Content []byte
 	// ClusterName is --cluster-name.
 	ClusterName string
 	// ClusterRanges is --cluster-cidr. It is empty when routes are off.

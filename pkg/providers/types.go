@@ -8,10 +8,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// Traits are the facts about a cloud that change what the controllers plan.
+// Traits are the facts about a cloud that change what the controllers do.
 type Traits struct {
-	// Multipath is set when one table can hold several routes to one destination.
+	// Multipath is set when one table can have several routes to one destination.
 	Multipath bool
+	// ListsOnlyOwnRoutes is set when no other cluster's route is ever OwnerCluster.
+	// Such a route is then removed without the proof that comes from its VM.
+	ListsOnlyOwnRoutes bool
 	// EnablesForwarding is set when EnableForwarding works.
 	EnablesForwarding bool
 	// ForwardingRemedy tells an operator how to turn forwarding on by hand.
@@ -44,9 +47,12 @@ const (
 	StateStarting State = iota
 	// StateRunning is a VM that runs.
 	StateRunning
-	// StateStopped is a VM that is down or going down, and may run again.
+	// StateStopping is a VM that is being stopped, suspended or terminated. Its
+	// pods may still be serving, over a route that still works.
+	StateStopping
+	// StateStopped is a VM that is stopped or suspended, and may run again.
 	StateStopped
-	// StateTerminated is a VM that can never run again.
+	// StateTerminated is a VM that has finished terminating, and can never run again.
 	StateTerminated
 )
 
@@ -56,6 +62,8 @@ func (s State) String() string {
 		return "starting"
 	case StateRunning:
 		return "running"
+	case StateStopping:
+		return "shutting down"
 	case StateStopped:
 		return "stopped"
 	case StateTerminated:
@@ -70,6 +78,10 @@ type VM struct {
 	// ProviderID is spelled as cloud-provider-aws or cloud-provider-gcp would write it on a Node.
 	ProviderID string
 	State      State
+	// PoweredOff is set when the cloud says that a stopped VM has lost its memory, and so can
+	// write to no disk until it boots. It is never set for a VM that is suspended, hibernated
+	// or under repair, nor by a backend that cannot tell. Volumes are detached on its word.
+	PoweredOff bool
 	// Started is when the VM was last created or started, which tells a stale
 	// answer from a new boot. It is zero if the cloud does not say.
 	Started time.Time
@@ -104,17 +116,17 @@ type Answer struct {
 	Err error
 }
 
-// Owner is a backend's judgement of whose a route is. The controllers also
-// require its destination to lie wholly inside a cluster CIDR.
+// Owner is a backend's judgement of whose a route looks to be. It is no proof, since
+// two clusters can share a name. The controllers also require the route's destination
+// to lie wholly inside a cluster CIDR.
 type Owner int
 
 const (
 	// OwnerOther is a route that is not the cluster's.
 	OwnerOther Owner = iota
-	// OwnerCluster is a route that is the cluster's.
+	// OwnerCluster is a route that is marked as the cluster's, such as by its name.
 	OwnerCluster
-	// OwnerOfTarget is the cluster's if its target is a Node's VM or is Tagged,
-	// or if the route is dead and its target gone.
+	// OwnerOfTarget is a route without such marks, which belongs to whoever its VM does.
 	OwnerOfTarget
 )
 
@@ -134,8 +146,12 @@ type Route struct {
 	Disregarded bool
 	// Restricted is set when only some senders use the route.
 	Restricted bool
-	// TargetGone is set when the cloud itself says, on the route, that Target does not exist.
+	// TargetGone is set when the cloud itself says, on the route, that the VM it led to
+	// no longer exists. A stopped VM is not gone.
 	TargetGone bool
+	// Created is when the route was made, on a cloud that says so. Of two clusters'
+	// routes to one destination, the older one stays.
+	Created time.Time
 	// Rank orders routes to one destination; the lowest wins. Routes made by
 	// CreateRoute have rank 0.
 	Rank  int

@@ -10,19 +10,19 @@ import (
 // AddFlags adds a flag for every option that the stock manager has no flag for.
 func (o *Options) AddFlags(fs *pflag.FlagSet) {
 	fs.Var(gateMode{&o.Observe}, "gate",
-		"enforce keeps pods off a node until its routes are confirmed. observe still manages routes, but gates no node and releases those that are gated.")
+		"With enforce, routegate keeps pods off a node until its routes are confirmed. With observe, it still manages routes, but it opens every gate and closes none.")
 	fs.StringVar(&o.TaintKey, "gate-taint-key", o.TaintKey, "Key of the NoSchedule taint that holds the gate.")
 	fs.DurationVar(&o.SettleDelay, "gate-settle-delay", o.SettleDelay,
-		"How long a gate stays closed after its routes are confirmed, for clouds whose packets trail their API.")
+		"How long a gate stays closed after its routes are confirmed. Use it if a new route takes a while to carry packets.")
 	fs.DurationVar(&o.GracePeriod, "gate-grace-period", o.GracePeriod,
 		"How long a node that has lost its route stays in service after the first attempt at repair.")
 	fs.DurationVar(&o.StaleReadWindow, "stale-read-window", o.StaleReadWindow,
-		"How far the cloud's reads may trail its writes. For this long after a write, a read that contradicts it causes no delete.")
+		"The longest that the cloud may take to show a write. Until this time has passed, routegate does not trust a read that still shows the old state.")
 	fs.Var(selector{&o.NodeSelector}, "node-selector",
 		"Label selector of the Nodes to manage. Others are never gated or deleted, and their routes stay. Empty selects all.")
 	fs.IntVar(&o.BrakePercent, "brake-percent", o.BrakePercent,
-		"The brake engages when over this percentage of the Nodes, and more than --brake-min-nodes, lose their route or VM at once. 100 turns it off.")
-	fs.IntVar(&o.BrakeMinNodes, "brake-min-nodes", o.BrakeMinNodes, "The brake stays off while no more than this many Nodes are affected.")
+		"The brake engages when more than this percentage of the Nodes is affected at once. A Node is affected if it loses its route or its VM, or is deleted. 100 turns the brake off.")
+	fs.IntVar(&o.BrakeMinNodes, "brake-min-nodes", o.BrakeMinNodes, "The brake engages only when more than this many Nodes are affected.")
 }
 
 type gateMode struct{ observe *bool }

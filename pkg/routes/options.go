@@ -7,33 +7,16 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/routegate/routegate/internal/plan"
 )
 
-// Options are the controller's settings. Start from [DefaultOptions].
-type Options struct {
-	// ClusterRanges hold every pod CIDR. No route outside them is written.
-	ClusterRanges []netip.Prefix
-	// Period is the time between the full reads that find drift.
-	Period time.Duration
-	// Observe manages routes but gates no node, and releases those that are gated.
-	Observe bool
-	// TaintKey is the key of the gate taint.
-	TaintKey string
-	// SettleDelay is how long a gate stays closed after its routes are confirmed.
-	SettleDelay time.Duration
-	// GracePeriod is how long a node stays in service while its route is being repaired.
-	GracePeriod time.Duration
-	// StaleReadWindow is how far the cloud's reads are assumed to trail its writes, at worst.
-	StaleReadWindow time.Duration
-	// NodeSelector exempts the Nodes that it does not match. Nil matches all.
-	NodeSelector labels.Selector
-	// The brake engages when over BrakePercent of the Nodes, and more than
-	// BrakeMinNodes, are affected at once.
-	BrakePercent  int
-	BrakeMinNodes int
-}
+// Options are the controller's settings. Start from [DefaultOptions], and set ClusterRanges to
+// the cluster's CIDRs. Period is the time between full reads. Each of the other fields has
+// a flag in [Options.AddFlags]: Observe, TaintKey, SettleDelay, GracePeriod, StaleReadWindow,
+// NodeSelector, BrakePercent and BrakeMinNodes.
+type Options plan.Options
 
 // DefaultOptions returns the defaults of everything but ClusterRanges.
 func DefaultOptions() Options {

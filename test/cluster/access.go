@@ -26,7 +26,7 @@ import (
 const credentialLifetime = 30 * 24 * time.Hour
 
 // RBACKinds makes Apply install a manifest's identity and permissions alone.
-var RBACKinds = []string{"ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"}
+var RBACKinds = []string{"Namespace", "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"}
 
 // Apply applies the YAML documents of the given kinds, or all if none is given.
 func (c *Cluster) Apply(ctx context.Context, manifest []byte, kinds ...string) error {

@@ -68,6 +68,15 @@ func (k *Kubelet) Silence() {
 	k.silent.Store(true)
 }
 
+// Die is Silence, and marks the Node at once as the controller manager would after its grace.
+func (k *Kubelet) Die(ctx context.Context) error {
+	k.Silence()
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"conditions":[`+
+		`{"type":"Ready","status":"Unknown","reason":"NodeStatusUnknown","lastTransitionTime":%q}]}}`, k.UID, time.Now().Format(time.RFC3339))
+	_, err := k.fleet.client.CoreV1().Nodes().PatchStatus(ctx, k.Name, patch)
+	return err
+}
+
 // Resume ends a silence, and posts the status at once.
 func (k *Kubelet) Resume(ctx context.Context) error {
 	k.silent.Store(false)

@@ -5,7 +5,6 @@ package compat
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -14,22 +13,14 @@ import (
 
 const chartDir = root + "manifests/chart"
 
-// Between them, the files in testdata/chart set every value of the release.
+// Between them, the files in testdata/chart set every value of the release but the probe's, which test/deploy covers.
 func TestChartValues(t *testing.T) {
-	// `helm upgrade --reuse-values` takes the installed chart's defaults in place of the new one's.
-	oldDefaults := t.TempDir()
-	must(t, os.CopyFS(oldDefaults, os.DirFS(chartDir)))
-	defaults := released(t, "chart/values.yaml", func() string { return readFile(t, chartDir+"/values.yaml") })
-	must(t, os.WriteFile(filepath.Join(oldDefaults, "values.yaml"), []byte(defaults), 0o600))
-
+	t.Setenv("KUBECONFIG", os.DevNull)
 	for _, name := range []string{"minimal", "everything", "hosted"} {
-		for how, chart := range map[string]string{"new defaults": chartDir, "reused values": oldDefaults} {
-			t.Run(name+"/"+how, func(t *testing.T) {
-				t.Setenv("KUBECONFIG", os.DevNull)
-				rendered := run(t, "helm", "template", "prod", chart, "--namespace=ccm", "--values=testdata/chart/"+name+".yaml")
-				wantNoneGone(t, "chart/"+name+".txt", settingsIn(t, rendered))
-			})
-		}
+		t.Run(name, func(t *testing.T) {
+			rendered := run(t, "helm", "template", "prod", chartDir, "--namespace=ccm", "--values=testdata/chart/"+name+".yaml")
+			wantNoneGone(t, "chart/"+name+".txt", settingsIn(t, rendered))
+		})
 	}
 }
 

@@ -169,20 +169,38 @@ func awaitPasses(t *testing.T, r *rig.Rig) {
 	}))
 }
 
+// storedOnNodes describes what the release has left on each Node.
+func storedOnNodes(t *testing.T, r *rig.Rig) (stored []string) {
+	t.Helper()
+	nodes, err := r.Client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
+	must(t, err)
+	for _, node := range nodes.Items {
+		delete(node.Annotations, "routegate.io/vm")
+		// Kubernetes adds and removes taints of its own meanwhile.
+		stored = append(stored, fmt.Sprint(node.Name, rig.HasTaint(&node, rig.GateTaint), rig.Confirmed(&node), node.Labels, node.Annotations))
+	}
+	return stored
+}
+
 func TestTakeover(t *testing.T) {
 	onEachCloud(t, func(t *testing.T, kind mockcloud.Kind) {
 		r := rig.ForTest(t, rigOptions(kind))
 		restore(t, r)
+		before := storedOnNodes(t, r)
 		proxy, err := r.Cluster.NewProxy(r.Kubeconfig)
 		must(t, err)
 		defer proxy.Close()
 		manager, err := r.StartManager(t.Context(), rig.ManagerOptions{Kubeconfig: proxy.Kubeconfig, Flags: managerFlags})
 		must(t, err)
 		awaitPasses(t, r)
-		if proxy.Writes("nodes") > 0 {
+		// Each Node gets one write, for the annotation that the release did not have.
+		if proxy.Writes("nodes") > len(before) {
 			t.Errorf("the manager wrote to Nodes: %v", slices.DeleteFunc(proxy.Requests(), func(request cluster.Request) bool {
 				return request.Method == http.MethodGet || !strings.Contains(request.Path, "/nodes/")
 			}))
+		}
+		if after := storedOnNodes(t, r); !slices.Equal(after, before) {
+			t.Errorf("the Nodes had %q, and now have %q", before, after)
 		}
 		for _, call := range r.Cloud.Calls(mockcloud.Writes) {
 			t.Errorf("the manager wrote to the cloud: %s %s %v", call.Op, call.Destination, call.VMs)

@@ -24,10 +24,13 @@ var (
 func TestFlags(t *testing.T) {
 	binary, err := rig.Binary(t.Context())
 	must(t, err)
-	for _, command := range []string{"", "check", "plan", "explain", "cleanup"} {
+	for _, command := range []string{"", "check", "plan", "explain", "swap", "cleanup"} {
 		args := strings.Fields(command)
 		flags := releasedList(t, "flags/"+cmp.Or(command, "manager")+".txt", func() []string {
-			return flagsWithValues(run(t, binary, append(args, "--help")...))
+			if command == "" {
+				return flagsWithValues(run(t, binary, "flags"))
+			}
+			return flagsWithValues(run(t, binary, command, "--help"))
 		})
 		if command != "" {
 			flags = append(flags, strings.Fields(readFile(t, "testdata/release/flags/manager.txt"))...)
@@ -50,7 +53,7 @@ func flagsWithValues(help string) (flags []string) {
 
 // The page is generated from the code, and another test keeps it current.
 func TestCauses(t *testing.T) {
-	_, section, _ := strings.Cut(readFile(t, root+"docs/reference.md"), "\n## Causes\n")
+	_, section, _ := strings.Cut(readFile(t, root+"docs/reference/manager.md"), "\n## Causes\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	var causes []string
 	for _, match := range regexp.MustCompile("(?m)^\\| `(\\w+)`").FindAllStringSubmatch(section, -1) {

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/routegate/routegate/internal/testing/manual"
 	"github.com/routegate/routegate/test/cluster"
 	"github.com/routegate/routegate/test/internal/rig"
 )
@@ -53,6 +54,7 @@ func TestStoryThenKeepThenCtrlC(t *testing.T) {
 					t.Errorf("the output lacks %q:\n%s", want, output)
 				}
 			}
+			manual.Open(t, "docs/getting-started/demo.md").Shows("make demo | tail -1", regexp.MustCompile(`From join.*`).FindString(output))
 
 			line := regexp.MustCompile(`\S+ explain ` + stuckNode).FindString(output)
 			explanation, _ := exec.CommandContext(t.Context(), "sh", "-c", line).CombinedOutput()

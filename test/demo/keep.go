@@ -101,5 +101,5 @@ func writeScript(r *rig.Rig, binary string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return path, os.Chmod(path, 0o700) //nolint:gosec // It is a script.
+	return path, os.Chmod(path, 0o700) // It is a script.
 }

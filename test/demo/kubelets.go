@@ -9,7 +9,7 @@ import (
 	"github.com/routegate/routegate/test/mockcloud"
 )
 
-// kubelets runs a simulated kubelet on every running VM, and on no other.
+// kubelets runs a simulated kubelet on every VM whose guest runs, and on no other.
 type kubelets struct {
 	rig     *rig.Rig
 	running map[string]*rig.Node // by the VM's ID
@@ -20,7 +20,7 @@ type kubelets struct {
 func (k *kubelets) follow(ctx context.Context) error {
 	up := map[string]mockcloud.VM{}
 	for _, vm := range k.rig.Cloud.VMs() {
-		if vm.State == mockcloud.Running {
+		if vm.State.GuestRuns() {
 			up[vm.ID] = vm
 		}
 	}

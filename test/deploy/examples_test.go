@@ -13,7 +13,7 @@ import (
 
 // The tools of these recipes are not run, but the chart must take their values as they stand.
 func TestChartTakesTheRecipesValues(t *testing.T) {
-	values := map[string]string{"cluster-api": readFile(t, manifestsDir+"examples/cluster-api/values.yaml")}
+	values := map[string]string{"cluster-api": readFile(t, manifestsDir+"examples/cluster-api/values.yaml"), "eks": readFile(t, manifestsDir+"examples/eks/values.yaml")}
 	for _, tool := range []string{"argocd", "flux"} {
 		documents := strings.Split(readFile(t, manifestsDir+"examples/gitops/"+tool+".yaml"), "\n---\n")
 		var object struct {

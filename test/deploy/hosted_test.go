@@ -58,18 +58,17 @@ func TestChartHosted(t *testing.T) {
 	})
 }
 
-// host installs routegate for a stage's cluster as docs/managed.md says, and waits until it leads.
+// host installs routegate for a stage's cluster as docs/guides/managed.md says, and waits until it leads.
 func host(s stage, hosting *cluster.Cluster, flags ...string) *rig.Manager {
 	t, kind := s.t, string(s.Cloud.Kind())
 	example, namespace := "hosted-"+kind, s.ClusterName+"-"+kind
 
-	renderExample(s, example, "routegate", metav1.NamespaceSystem, "--set=hosted.enabled=false").installRBAC(t, s.Cluster)
+	identity := renderExample(s, example, "routegate", metav1.NamespaceSystem, "--set=hosted.enabled=false")
+	identity.installRBAC(t, s.Cluster)
+	check(t, s.Cluster.Apply(t.Context(), []byte(identity.text), "PriorityClass"))
 	_, err := hosting.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
 	check(t, err)
 	rendered := renderExample(s, example, "routegate", namespace, flags...)
-	if probe, on := rendered.files["routegate-probe"]; on {
-		check(t, s.Cluster.Apply(t.Context(), []byte(probe["manifest"])))
-	}
 	rendered.files["served-kubeconfig"] = map[string]string{"kubeconfig": readFile(t, s.Kubeconfig)}
 	exchange := startTokenExchange(t)
 	rendered.files["federation"] = map[string]string{"credentials.json": fmt.Sprintf(federationFile, exchange)}

@@ -39,6 +39,7 @@ func TestChartInACluster(t *testing.T) {
 		"one of two is lost":  testOneOfTwoNodesIsLost,
 		"prefer workers":      testPreferWorkers,
 		"foreign platforms":   testForeignPlatforms,
+		"a lax namespace":     testUnrestrictedProbeNamespace,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := site{c, t}

@@ -16,7 +16,7 @@ type manifest struct {
 	deployment appsv1.Deployment
 	// checkPod is the pod of `helm test`.
 	checkPod corev1.Pod
-	// probe is the probe's DaemonSet, if it is on.
+	// probe is the DaemonSet that the manager is given, if the probe is on.
 	probe appsv1.DaemonSet
 	// objects is the metadata of every object, by "Kind/name".
 	objects map[string]metav1.ObjectMeta
@@ -38,12 +38,11 @@ func parseManifest(t *testing.T, text string) *manifest {
 			check(t, yaml.UnmarshalStrict([]byte(document), &m.checkPod))
 		case "Deployment":
 			check(t, yaml.UnmarshalStrict([]byte(document), &m.deployment))
-		case "DaemonSet":
-			check(t, yaml.UnmarshalStrict([]byte(document), &m.probe))
 		case "ConfigMap":
 			var config corev1.ConfigMap
 			check(t, yaml.UnmarshalStrict([]byte(document), &config))
 			m.files[config.Name] = config.Data
+			check(t, yaml.UnmarshalStrict([]byte(config.Data["probe.yaml"]), &m.probe))
 		}
 	}
 	return m

@@ -10,6 +10,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
+const runbookURL = "https://github.com/routegate/routegate/blob/main/docs/monitoring.md"
+
 type alert struct {
 	Alert, Expr string
 	Annotations map[string]string
@@ -49,15 +51,16 @@ func dashboardQueries(t *testing.T) []string {
 
 func TestEveryAlertHasARunbookEntryAndAUnitTest(t *testing.T) {
 	runbook, unitTests := readFile(t, "../../docs/monitoring.md"), readFile(t, alertTestsFile)
+	exportedTests := readFile(t, "exported_test.go")
 	for _, a := range alerts(t) {
 		if !strings.Contains(runbook, "\n### "+a.Alert+"\n") {
 			t.Errorf("%s has no entry in docs/monitoring.md", a.Alert)
 		}
-		if want := "docs/monitoring.md#" + strings.ToLower(a.Alert); a.Annotations["runbook"] != want {
-			t.Errorf("%s links to %q, want %q", a.Alert, a.Annotations["runbook"], want)
+		if want := runbookURL + "#" + strings.ToLower(a.Alert); a.Annotations["runbook_url"] != want {
+			t.Errorf("%s links to %q, want %q", a.Alert, a.Annotations["runbook_url"], want)
 		}
-		if !strings.Contains(unitTests, "alertname: "+a.Alert+"\n") {
-			t.Errorf("%s has no case in %s", a.Alert, alertTestsFile)
+		if !strings.Contains(unitTests, "alertname: "+a.Alert+"\n") && !strings.Contains(exportedTests, `"`+a.Alert+`"`) {
+			t.Errorf("%s has no case in %s or exported_test.go", a.Alert, alertTestsFile)
 		}
 	}
 }
@@ -66,11 +69,12 @@ var (
 	metricInQuery = regexp.MustCompile(`\b(\w+)\{|\b(routegate_\w+)`)
 	labelsInQuery = regexp.MustCompile(`by \(([^)]*)\)|(\w+)(?:=~?|!~)"`)
 	// Prometheus adds these when it scrapes.
-	scrapeLabels = []string{"job", "namespace", "service"}
+	scrapeLabels = []string{"job", "cluster", "namespace", "service"}
 )
 
 // checkQueriesAreServed looks for each metric and label of the alerts and the dashboard on a /metrics page.
 // The probe's metrics are served only while it is on, so it looks for either those or the rest.
+// The allocator's are left to its own test.
 func checkQueriesAreServed(t *testing.T, page string, ofProbe bool) {
 	t.Helper()
 	queries := dashboardQueries(t)
@@ -78,7 +82,7 @@ func checkQueriesAreServed(t *testing.T, page string, ofProbe bool) {
 		queries = append(queries, a.Expr)
 	}
 	for _, query := range queries {
-		if strings.Contains(query, "routegate_probe_") != ofProbe {
+		if strings.Contains(query, "routegate_probe_") != ofProbe || strings.Contains(query, "routegate_pod_cidrs") {
 			continue
 		}
 		metrics := metricInQuery.FindAllStringSubmatch(query, -1)

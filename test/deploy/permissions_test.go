@@ -22,7 +22,11 @@ import (
 
 func shippedPermissions(t *testing.T, kind mockcloud.Kind) []string {
 	t.Helper()
-	file := map[mockcloud.Kind]string{mockcloud.AWS: "aws-policy.json", mockcloud.GCE: "gce-role.yaml"}[kind]
+	return permissionsIn(t, map[mockcloud.Kind]string{mockcloud.AWS: "aws-policy.json", mockcloud.GCE: "gce-role.yaml"}[kind])
+}
+
+func permissionsIn(t *testing.T, file string) []string {
+	t.Helper()
 	var definition struct {
 		Statement           []struct{ Action []string }
 		IncludedPermissions []string

@@ -24,7 +24,8 @@ var serverLine = regexp.MustCompile(`(?m)^( +server:) .*$`)
 
 // pod does a kubelet's part for the manifest's Deployment in the cluster home,
 // and returns how to run its container. The volumes go to a temporary folder,
-// and paths and the API server's address are changed to match; nothing else is.
+// and paths and the API server's address are changed to match. No kubelet could
+// run a probe here, and each node would wait a minute for it, so the default mode becomes off.
 func (m *manifest) pod(t *testing.T, home *cluster.Cluster) rig.ManagerOptions {
 	t.Helper()
 	spec := m.deployment.Spec.Template.Spec
@@ -51,7 +52,7 @@ func (m *manifest) pod(t *testing.T, home *cluster.Cluster) rig.ManagerOptions {
 
 	var options rig.ManagerOptions
 	for _, arg := range m.container().Args {
-		options.Args = append(options.Args, relocate.Replace(arg))
+		options.Args = append(options.Args, strings.Replace(relocate.Replace(arg), "--probe=auto", "--probe=off", 1))
 	}
 	for _, variable := range m.container().Env {
 		options.Env = append(options.Env, variable.Name+"="+relocate.Replace(variable.Value))

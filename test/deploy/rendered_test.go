@@ -13,7 +13,7 @@ import (
 	"github.com/routegate/routegate/test/mockcloud"
 )
 
-// plainYAML is the shipped file, edited as docs/install.md says.
+// plainYAML is the shipped file, edited as docs/getting-started/install.md says.
 func plainYAML(s stage) *manifest {
 	text := readFile(s.t, manifestsDir+string(s.Cloud.Kind())+".yaml")
 	return parseManifest(s.t, strings.ReplaceAll(text, "--cluster-name=kubernetes", "--cluster-name="+s.ClusterName))

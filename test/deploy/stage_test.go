@@ -104,8 +104,7 @@ func (s stage) terminate(node *rig.Node) {
 
 func (s stage) endVM(node *rig.Node) {
 	s.t.Helper()
-	check(s.t, node.SetReady(s.t.Context(), false))
-	node.Silence()
+	check(s.t, node.Die(s.t.Context()))
 	s.Cloud.SetState(node.VM.Name, mockcloud.Terminated)
 }
 

@@ -28,6 +28,7 @@ func same[T any](t *testing.T, what string, got, want T) {
 func TestChartNamesAndLabelsEveryObject(t *testing.T) {
 	m := renderValues(t, `
 fullnameOverride: ccm
+probe: {mode: "off"}
 commonLabels: {team: net, app.kubernetes.io/name: other}
 podLabels: {team: net}
 monitoring: {serviceMonitor: true, alerts: true, dashboard: true, labels: {team: net}}`)
@@ -44,12 +45,12 @@ monitoring: {serviceMonitor: true, alerts: true, dashboard: true, labels: {team:
 }
 
 func TestChartUsesAnotherServiceAccount(t *testing.T) {
-	m := renderValues(t, `{serviceAccount: {name: ccm, annotations: {a: new}}, serviceAccountAnnotations: {a: old, b: old}}`)
-	same(t, "annotations", m.objects["ServiceAccount/ccm"].Annotations, map[string]string{"a": "new", "b": "old"})
+	m := renderValues(t, `{serviceAccount: {name: ccm, annotations: {a: b}}}`)
+	same(t, "annotations", m.objects["ServiceAccount/ccm"].Annotations, map[string]string{"a": "b"})
 
 	m = renderValues(t, `serviceAccount: {create: false, name: ccm}`)
 	same(t, "the pod's account", m.deployment.Spec.Template.Spec.ServiceAccountName, "ccm")
-	same(t, "bindings to the account", strings.Count(m.text, "{kind: ServiceAccount, name: ccm,"), 2)
+	same(t, "bindings to the account", strings.Count(m.text, "{kind: ServiceAccount, name: ccm,"), 3)
 	if _, created := m.objects["ServiceAccount/ccm"]; created {
 		t.Error("serviceAccount.create=false created the account")
 	}
@@ -61,10 +62,8 @@ func TestChartUsesAnotherServiceAccount(t *testing.T) {
 }
 
 const podValues = `
-image: {pullSecrets: [old]}
-imagePullSecrets: [{name: new}]
-tolerations: [{key: new, operator: Exists}]
-extraTolerations: [{key: old, operator: Exists}]
+imagePullSecrets: [{name: registry}]
+tolerations: [{key: dedicated, operator: Exists}]
 envFrom: [{secretRef: {name: proxy}}]
 env: [{name: AWS_REGION, value: eu-west-1}]
 cloudConfigSecret: cloud
@@ -79,8 +78,8 @@ affinity:
 func TestChartTakesTheUsualPodValues(t *testing.T) {
 	plain, m := renderValues(t, "").deployment.Spec.Template.Spec, renderValues(t, podValues)
 	pod := m.deployment.Spec.Template.Spec
-	same(t, "pull secrets", pod.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "old"}, {Name: "new"}})
-	same(t, "tolerations", pod.Tolerations, append(plain.Tolerations, corev1.Toleration{Key: "new", Operator: "Exists"}, corev1.Toleration{Key: "old", Operator: "Exists"}))
+	same(t, "pull secrets", pod.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "registry"}})
+	same(t, "tolerations", pod.Tolerations, append(plain.Tolerations, corev1.Toleration{Key: "dedicated", Operator: "Exists"}))
 	same(t, "envFrom", m.container().EnvFrom[0].SecretRef.Name, "proxy")
 	same(t, "spread", pod.TopologySpreadConstraints[0].TopologyKey, "zone")
 	same(t, "anti-affinity", pod.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].TopologyKey, "zone")
@@ -127,13 +126,31 @@ func TestChartSetsTheScrapeIntervalAndThresholds(t *testing.T) {
 	}
 }
 
-func TestChartTakesPodCIDRsFromTheCloud(t *testing.T) {
+func TestChartPointsEveryAlertAtTheRunbook(t *testing.T) {
+	text := renderValues(t, "monitoring: {alerts: true, runbookURL: 'https://wiki.example/$1?page=routegate'}").text
+	for _, a := range alerts(t) {
+		if want := `runbook_url: "https://wiki.example/$1?page=routegate#` + strings.ToLower(a.Alert) + `"`; !strings.Contains(text, want) {
+			t.Errorf("no alert has %s", want)
+		}
+	}
+}
+
+func TestChartFailsOverOnlyWhenAsked(t *testing.T) {
+	for values, want := range map[string]bool{"{}": false, "{failOverStoppedNodes: true}": true, "{failOverStoppedNodes: true, configureRoutes: false}": true} {
+		same(t, values, strings.Contains(renderValues(t, values).text, "- --fail-over-stopped-nodes\n"), want)
+	}
+}
+
+func TestChartChoosesTheAllocator(t *testing.T) {
 	const allocate = "--allocate-node-cidrs --cidr-allocator-type=CloudAllocator"
+	const own = "--allocate-node-cidrs --cidr-allocator-type=RoutegateAllocator"
 	for values, want := range map[string]string{
-		"{}":                                   "",
-		"{podCIDRs: cloud}":                    allocate,
-		"{mode: routes-only}":                  "--controllers=route",
-		"{podCIDRs: cloud, mode: routes-only}": allocate + " --controllers=route,node-ipam-controller",
+		"{}":                    "",
+		"{podCIDRs: cloud}":     allocate,
+		"{podCIDRs: routegate}": own,
+		"{podCIDRs: routegate, mode: routes-only}":      own + " --controllers=route,node-ipam-controller",
+		"{mode: routes-only}":                           "--controllers=route",
+		"{podCIDRs: cloud, mode: routes-only}":          allocate + " --controllers=route,node-ipam-controller",
 		"{podCIDRs: cloud, mode: routes-and-lifecycle}": allocate + " --controllers=route,cloud-node-lifecycle,node-ipam-controller",
 	} {
 		args := slices.DeleteFunc(renderValues(t, values).container().Args, func(arg string) bool {

@@ -145,6 +145,16 @@ func (s *scenario) awaitMetric(manager *rig.Manager, want float64, name string, 
 	}))
 }
 
+// awaitReading waits until this manager has read the routes. Where two managers share
+// a cloud, the count of reads that outlast goes by could be the other's alone.
+func (s *scenario) awaitReading(manager *rig.Manager) {
+	s.t.Helper()
+	s.await("the manager to read the routes", func() bool {
+		routes, _ := manager.Metric(s.t.Context(), "routegate_routes") // It may not serve yet.
+		return routes > 0
+	})
+}
+
 // outlast shows that something does not happen: it waits until the manager has
 // made three such reads later than the given wait from now, and so has had the
 // time, the evidence and the turns to act. Then the watcher catches up.

@@ -233,7 +233,7 @@ func TestCloudFailureIsNoNodeFailure(t *testing.T) {
 				for _, fault := range faults {
 					injections = append(injections, s.Cloud.Inject(fault))
 				}
-				s.setReady(false, nodes[2])
+				s.silence(nodes[2])
 				joining := s.join("joining")
 				s.outlast(time.Second, mockcloud.RouteReads)
 				s.outlast(0, mockcloud.VMReads)
@@ -258,7 +258,7 @@ func TestZoneOutageHarmsNoNode(t *testing.T) {
 		s.awaitUsable(nodes...)
 		since := time.Now()
 		s.Cloud.Inject(mockcloud.Fault{ZoneDown: zones[1]})
-		s.setReady(false, nodes[1])
+		s.silence(nodes[1])
 		s.outlast(time.Second, mockcloud.VMReads)
 
 		vm := s.AddVM(mockcloud.VM{Zone: zones[0]})

@@ -107,7 +107,8 @@ func TestThirdCloudGainsTheGateAndTheReadBack(t *testing.T) {
 		api := &thirdCloudAPI{model: s.Cloud, released: make(chan struct{})}
 		server := httptest.NewServer(api)
 		defer server.Close()
-		manager, err := s.StartManager(t.Context(), rig.ManagerOptions{Binary: binary, Flags: slices.Concat(baseFlags, []string{
+		// The stock node controller updates Nodes, which routegate's own role does not allow.
+		manager, err := s.StartManager(t.Context(), rig.ManagerOptions{Binary: binary, Kubeconfig: s.Cluster.Kubeconfig, Flags: slices.Concat(baseFlags, []string{
 			"--cloud-provider=" + thirdcloud.Name, "--cloud-config=" + s.file("third.conf", server.URL),
 		})})
 		s.must(err)

@@ -21,7 +21,7 @@ func shutDown(node *corev1.Node) bool { return rig.HasTaint(node, cloudprovidera
 func (s *scenario) stopVM(node *rig.Node) {
 	s.t.Helper()
 	s.Cloud.SetState(node.VM.ID, mockcloud.Stopped)
-	s.setReady(false, node)
+	s.silence(node)
 	s.awaitNode(node.Name, "the shutdown taint", shutDown)
 	s.awaitGated(node, plan.CauseVMStopped)
 }
@@ -67,7 +67,7 @@ func TestVMThatVanishedWhileNoManagerRanGoesAfterTheWait(t *testing.T) {
 		manager := s.start("--vm-not-found-wait=" + wait.String())
 		nodes := s.inService(2)
 		s.stop(manager)
-		s.setReady(false, nodes[0])
+		s.silence(nodes[0])
 		s.Cloud.Forget(nodes[0].VM.ID)
 
 		restarted := time.Now()
@@ -92,7 +92,7 @@ func TestScaleDownOfHalfTheClusterCompletes(t *testing.T) {
 		for _, node := range gone {
 			s.Cloud.Forget(node.VM.ID)
 		}
-		s.setReady(false, gone...)
+		s.silence(gone...)
 		s.awaitGone(gone...)
 		if took := s.Watcher.Record(gone[0].Name).Deleted.Sub(since); took < 5*wait {
 			s.t.Errorf("under the brake, a Node went after only %s", took)
@@ -109,7 +109,7 @@ func TestFlickeringNotFoundDeletesNothing(t *testing.T) {
 		s.start("--vm-not-found-wait="+wait.String(), "--gate-grace-period=200ms")
 		nodes := s.inService(2)
 		since := time.Now()
-		s.setReady(false, nodes[0])
+		s.silence(nodes[0])
 		for round := 0; round < 3 || time.Since(since) < 2*wait; round++ {
 			hidden := s.Cloud.Inject(mockcloud.Fault{On: mockcloud.VMReads, HideVMs: []string{nodes[0].Name}, Times: 5})
 			s.awaitHits(hidden, 5)
@@ -126,7 +126,7 @@ func TestVMMissingFromListsIsAskedForByID(t *testing.T) {
 		nodes := s.inService(5)
 		since := time.Now()
 		s.awaitHits(s.Cloud.Inject(mockcloud.Fault{On: "instances.aggregatedList", HideVMs: []string{nodes[0].Name}}), 1)
-		s.setReady(false, nodes[0])
+		s.silence(nodes[0])
 		s.outlast(time.Second, "instances.get")
 		s.expectUndisturbed(since, nodes...)
 	})
@@ -140,7 +140,7 @@ func TestWrongAccountDeletesNothing(t *testing.T) {
 		// First a lost permission hides only the VMs; then the whole account is another.
 		for _, op := range []mockcloud.Op{mockcloud.VMReads, mockcloud.API} {
 			s.Cloud.Inject(mockcloud.Fault{On: op, WrongAccount: true})
-			s.setReady(false, nodes...)
+			s.silence(nodes...)
 			s.awaitMetric(manager, 20, "routegate_deletions_on_hold", nodeKind)
 			s.outlast(1500*time.Millisecond, mockcloud.VMReads) // Longer than even the brake's wait.
 		}
@@ -159,11 +159,13 @@ func TestNodeThatRegistersBeforeItsVMIsListedIsKept(t *testing.T) {
 		vm := s.AddVM(mockcloud.VM{Name: "by-id"})
 		byID := s.register(vm, cluster.NodeSpec{ProviderID: vm.ProviderID, NotReady: true})
 		byName := s.register(s.AddVM(mockcloud.VM{Name: "by-name"}), cluster.NodeSpec{NotReady: true})
+		s.silence(byID, byName)
 		s.awaitEvent(byID, "NodeDeletionPending")
 		s.outlast(time.Second, mockcloud.VMReads)
 		s.expectKept(byID, byName)
 
 		hidden.Lift()
+		s.resume(byID, byName)
 		s.setReady(true, byID, byName)
 		s.awaitUsable(byID, byName)
 	})
@@ -180,6 +182,7 @@ func TestNodesOfNoVMOfOursAreLeftAlone(t *testing.T) {
 				ProviderID: providerID, Initialized: true, NotReady: true, PodCIDRs: texts(fixedRange(i)),
 			}))
 		}
+		s.silence(strangers...)
 		s.seedDeadRoute(fixedRange(0))
 		s.outlast(1500*time.Millisecond, mockcloud.VMReads)
 		s.expectKept(strangers...)
@@ -205,7 +208,7 @@ func TestStoppedVMReturnsOnlyOnceConfirmedAnew(t *testing.T) {
 
 		hold := s.Cloud.Inject(mockcloud.Fault{On: mockcloud.RouteReads, Hold: true})
 		s.Cloud.SetState(node.VM.ID, mockcloud.Running)
-		s.setReady(true, node)
+		s.resume(node)
 		s.awaitNode(node.Name, "no shutdown taint", func(n *corev1.Node) bool { return !shutDown(n) })
 		s.outlast(500*time.Millisecond, mockcloud.VMReads)
 		s.expectOnlyTheGateHolds()

@@ -70,11 +70,14 @@ func TestRivalRouteKeepsTheGateClosed(t *testing.T) {
 			{Name: "preferred", VM: other, Priority: new(10)},
 			{Name: "for-some-senders", VM: other, Tags: []string{"db"}},
 		}
-		s.start()
+		// Every read shows the rivals. For one that comes after a read, see TestRouteMadeBesideAVPNsIsGivenUp.
 		for i, rival := range rivals {
 			rival.Destination = fixedRange(i)
 			s.Cloud.AddRoute(rival)
-			node := s.join("node-"+rival.Name, rival.Destination)
+		}
+		s.start()
+		for i, rival := range rivals {
+			node := s.join("node-"+rival.Name, fixedRange(i))
 			s.awaitGated(node, plan.CauseForeignRoute, rival.Name)
 			s.expectStillGated(node)
 		}

@@ -23,14 +23,30 @@ import (
 
 // commandOutput is the documented JSON of all four commands.
 type commandOutput struct {
-	Findings []struct{ Check, Status, Detail, Remedy string }
-	Writes   []struct{ Action, Destination, Target string }
-	Gates    []struct{ Action, Node string }
-	Nodes    []struct{ Action, Node, Cause, Message, Remedy string }
-	Problems []struct {
+	Findings  []findingOutput
+	Writes    []struct{ Action, Destination, Target string }
+	Gates     []struct{ Action, Node string }
+	Nodes     []struct{ Action, Node, Cause, Message, Remedy string }
+	LeftAlone []routeOutput
+	Problems  []struct {
 		Node      string
 		Available bool
 	}
+}
+
+type (
+	findingOutput struct{ Check, Status, Detail, Remedy string }
+	routeOutput   struct{ Destination, Target, Reason string }
+)
+
+// finding is zero if check made none of that name.
+func (o commandOutput) finding(check string) findingOutput {
+	for _, finding := range o.Findings {
+		if finding.Check == check {
+			return finding
+		}
+	}
+	return findingOutput{}
 }
 
 func (s *scenario) command(kubeconfig string, wantCode int, args ...string) (out commandOutput) {
@@ -122,6 +138,7 @@ func TestExplainNamesTheTrueCause(t *testing.T) {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			s := newScenario(t, rig.Options{Kind: kind, ControlPlane: cluster.Options{ManualPodCIDRs: true}})
+			s.Cloud.AddRoute(mockcloud.Route{Name: "office", Destination: fixedRange(4), Gateway: s.gateway()})
 			manager := s.start()
 			stopped, forwarding, lacking := s.join("stopped", fixedRange(0)), s.join("forwarding", fixedRange(1)), s.join("lacking", fixedRange(2))
 			s.awaitUsable(stopped, forwarding, lacking)
@@ -129,7 +146,6 @@ func TestExplainNamesTheTrueCause(t *testing.T) {
 			s.join("no-range")
 			s.register(mockcloud.VM{Name: "no-id"}, cluster.NodeSpec{PodCIDRs: texts(fixedRange(3))})
 			s.join("outside", netip.MustParsePrefix("10.9.0.0/24"))
-			s.Cloud.AddRoute(mockcloud.Route{Name: "office", Destination: fixedRange(4), Gateway: s.gateway()})
 			s.join("foreign", fixedRange(4))
 			s.Cloud.Inject(mockcloud.Fault{On: mockcloud.RouteCreates, Destination: fixedRange(5), Fail: mockcloud.Denied})
 			s.awaitGated(s.join("denied", fixedRange(5)), plan.CauseDenied)
@@ -140,7 +156,7 @@ func TestExplainNamesTheTrueCause(t *testing.T) {
 			s.Cloud.UpdateVM(forwarding.VM.ID, func(vm *mockcloud.VM) { vm.Forwarding = false })
 			table := s.Cloud.Layout().Table
 			if s.onAWS() {
-				table = s.Cloud.AddTable(mockcloud.Table{Tags: mockcloud.ClusterTags(s.ClusterName)})
+				table = s.Cloud.AddTable(mockcloud.Table{Subnets: s.Cloud.Layout().Subnets[1:2], Tags: mockcloud.ClusterTags(s.ClusterName)})
 			} else {
 				s.removeRoutesTo(fixedRange(2))
 			}
@@ -193,7 +209,7 @@ func TestCheckFindsWhatWouldGoWrong(t *testing.T) {
 		}
 		findings := s.readOnly(1, "check", "--service-account=default/nobody", "--cluster-cidr=10.0.0.0/8").Findings
 		for _, check := range want {
-			if !slices.ContainsFunc(findings, func(f struct{ Check, Status, Detail, Remedy string }) bool {
+			if !slices.ContainsFunc(findings, func(f findingOutput) bool {
 				return f.Check == check && (f.Status == "failed" || f.Status == "warning") && f.Remedy != ""
 			}) {
 				s.t.Errorf("%s does not fail with a remedy: %+v", check, findings)

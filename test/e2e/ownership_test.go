@@ -81,7 +81,7 @@ func TestHandMadeWideRouteStaysWhileItsInstanceExists(t *testing.T) {
 	})
 }
 
-func TestRouteMadeBesideAVPNsIsWithdrawn(t *testing.T) {
+func TestRouteMadeBesideAVPNsIsGivenUp(t *testing.T) {
 	on(t, mockcloud.GCE, func(s *scenario) {
 		s.start("--stale-read-window=0s")
 		s.inService(1)
@@ -93,7 +93,7 @@ func TestRouteMadeBesideAVPNsIsWithdrawn(t *testing.T) {
 		hold.Lift()
 
 		s.awaitGated(node, plan.CauseForeignRoute, "office")
-		s.await("our route to be withdrawn", func() bool {
+		s.await("our route to be given up", func() bool {
 			routes := s.Cloud.RoutesTo(fixedRange(0))
 			return s.Cloud.Count(mockcloud.RouteDeletes) > 0 && len(routes) == 1 && routes[0].Name == "office"
 		})
@@ -147,7 +147,7 @@ func TestNodeThatWasReadyWhileItsVMWasNotFoundIsHeld(t *testing.T) {
 		vm := s.AddVM(mockcloud.VM{Name: "guest", Project: "210987654321"})
 		node := s.register(vm, cluster.NodeSpec{ProviderID: vm.ProviderID, Initialized: true})
 		s.outlast(2*time.Second, mockcloud.VMReads)
-		s.setReady(false, node)
+		s.silence(node)
 		s.await("a decision", func() bool {
 			return s.hasEvent(node, "reason=NodeDeletionHeld", nil) || !s.Watcher.Record(node.Name).Exists()
 		})

@@ -214,14 +214,29 @@ func (s *scenario) setReady(ready bool, nodes ...*rig.Node) {
 	}
 }
 
-// terminate ends the VMs, and does not wait for the control plane to miss their kubelets.
+// silence ends the kubelets, and does not wait for the control plane to miss them.
+func (s *scenario) silence(nodes ...*rig.Node) {
+	s.t.Helper()
+	for _, node := range nodes {
+		s.must(node.Die(s.t.Context()))
+	}
+}
+
+// resume brings silent kubelets back.
+func (s *scenario) resume(nodes ...*rig.Node) {
+	s.t.Helper()
+	for _, node := range nodes {
+		s.must(node.Resume(s.t.Context()))
+	}
+}
+
+// terminate ends the VMs, and with them their kubelets.
 func (s *scenario) terminate(nodes ...*rig.Node) {
 	s.t.Helper()
 	for _, node := range nodes {
-		node.Silence()
 		s.Cloud.SetState(node.VM.ID, mockcloud.Terminated)
 	}
-	s.setReady(false, nodes...)
+	s.silence(nodes...)
 }
 
 func (s *scenario) createPod(pod *corev1.Pod) {

@@ -59,7 +59,7 @@ func TestIPv6RouteFollowsAVMThatRestartsWithAnotherRange(t *testing.T) {
 		s.stopVM(node)
 		s.Cloud.ResetCalls()
 		s.Cloud.UpdateVM(node.VM.ID, func(vm *mockcloud.VM) { vm.State, vm.Interfaces[0].IPv6 = mockcloud.Running, netip.Addr{} })
-		s.setReady(true, node)
+		s.resume(node)
 		s.awaitSchedulable(node)
 		s.must(s.Watcher.Usable(node.Name))
 		s.expectNoWritesTo(fixedRange(0))

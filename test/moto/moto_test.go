@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/routegate/routegate/internal/selftest"
 	"github.com/routegate/routegate/pkg/providers"
 )
 
@@ -28,6 +30,7 @@ func TestAgainstMoto(t *testing.T) {
 		"foreign-routes": foreignRoutesAreTold,
 		"forwarding":     forwardingIsTurnedOn,
 		"role":           roleIsAssumed,
+		"selftest":       selftestPasses,
 		"check":          checkWritesNothing,
 	} {
 		t.Run(name, func(t *testing.T) { test(newNetwork(t, address)) })
@@ -175,5 +178,21 @@ func checkWritesNothing(n *network) {
 	}
 	if !slices.Equal(n.list().Routes, before.Routes) || n.vm(vm.ID).Forwarding {
 		n.Errorf("the check left %+v", n.list().Routes)
+	}
+}
+
+func selftestPasses(n *network) {
+	test := selftest.Test{
+		Cloud: n.cloud, CIDR: selftest.DefaultIPv4, VMs: []providers.VM{n.addInstance(), n.addInstance()},
+		Window: time.Minute, Timeout: time.Minute, Progress: func(providers.TableID, string) {},
+	}
+	before := n.list()
+	n.must(test.Prepare(before))
+	steps := test.Run(n.Context())
+	if len(steps) != 5 || slices.ContainsFunc(steps, func(step selftest.Step) bool { return step.Status != providers.StatusOK }) {
+		n.Errorf("steps = %+v", steps)
+	}
+	if !slices.Equal(n.list().Routes, before.Routes) {
+		n.Errorf("the test left %+v", n.list().Routes)
 	}
 }

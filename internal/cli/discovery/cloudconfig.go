@@ -1,93 +1,66 @@
 package discovery
 
 import (
+	"cmp"
 	"fmt"
-	"regexp"
-	"slices"
+	"reflect"
 	"strings"
 
-	"github.com/routegate/routegate/internal/textfile"
+	"github.com/routegate/routegate/internal/cloudconfig"
 )
 
-const configName = "cloud config"
+// cloudConfig has the keys that the filter knows, on AWS and on GCE. Any other
+// key is left out, so a key that a backend gains later is safe too.
+type cloudConfig struct {
+	Global struct {
+		// These say which cluster and network this is. The backends refuse a region or a zone that could name another host.
+		Zone, Region, VPC, RouteTableID, KubernetesClusterID, KubernetesClusterTag string
 
-var (
-	// A region becomes part of a host name, so it may not hold a dot or a slash.
-	hostLabel = regexp.MustCompile(`^[\w-]*$`)
-	plainText = regexp.MustCompile(`^[\w.:/,@+= \t-]*$`)
+		NodeIPFamilies []string
+		Project        string `gcfg:"project-id"`
+		NetworkProject string `gcfg:"network-project-id"`
+		Network        string `gcfg:"network-name"`
+		LocalZone      string `gcfg:"local-zone"`
+		StackType      string `gcfg:"stack-type"`
+		SecondaryRange string `gcfg:"secondary-range-name"`
+		// A switch can stand without "=", and then has no line number. It comes last, so that it takes no other key's line.
+		Multizone, Regional bool
 
-	// harmlessKeys say which cluster and network this is, on AWS and on GCE. Whatever
-	// is not listed is left out, so a key that a backend gains later is safe too.
-	harmlessKeys = map[string]*regexp.Regexp{
-		"zone": hostLabel, "region": hostLabel, "vpc": plainText, "routetableid": plainText, "nodeipfamilies": plainText,
-		"kubernetesclusterid": plainText, "kubernetesclustertag": plainText,
-
-		"project-id": plainText, "network-project-id": plainText, "network-name": plainText, "local-zone": hostLabel,
-		"multizone": plainText, "regional": plainText, "stack-type": plainText, "secondary-range-name": plainText,
+		// These choose where credentials are sent, as ServiceOverride does.
+		RoleARN  string `filter:"leave-out"`
+		TokenURL string `gcfg:"token-url" filter:"leave-out"`
+		Endpoint string `gcfg:"api-endpoint" filter:"leave-out"`
 	}
+	ServiceOverride map[string]*struct{}
+}
 
-	// credentialKeys choose where credentials are sent. The command says when it leaves one out.
-	credentialKeys = []string{"RoleARN", "SourceARN", "ServiceOverride", "token-url", "token-body", "api-endpoint"}
-
-	sectionLine = regexp.MustCompile(`^\s*\[\s*([\w-]*)`)
-	// keyLine captures the name, and the value without its quotes or comment.
-	keyLine = regexp.MustCompile(`^\s*([\w-]+)\s*(?:(=)[\s"'“”‘’]*([^;#]*?)[\s"'“”‘’]*)?(?:[;#].*)?$`)
-)
-
-// FilterCloudConfig writes a new cloud config from the harmless keys of this one,
-// each on its old line, so that errors name the right one. It also returns what
-// it left out that would have chosen where the operator's credentials go.
-func FilterCloudConfig(data []byte) (filtered []byte, leftOut []string, err error) {
-	text, err := textfile.Decode(configName, data)
+// FilterCloudConfig writes a new cloud config from the harmless keys of this one. It also
+// returns the keys that it left out because they choose where the operator's credentials go.
+func FilterCloudConfig(name string, content []byte) (filtered []byte, leftOut []string, err error) {
+	var config cloudConfig
+	file, err := cloudconfig.Read(name, content, &config)
 	if err != nil {
 		return nil, nil, err
 	}
-	lines := strings.Split(text, "\n")
-	var f configFilter
-	for i, line := range lines {
-		if lines[i], err = f.rewrite(line); err != nil {
-			return nil, nil, fmt.Errorf("%s:%d: %w", configName, i+1, err)
+	lines := []string{"[global]"}
+	for field, value := range reflect.ValueOf(config.Global).Fields() {
+		key, text := cmp.Or(field.Tag.Get("gcfg"), field.Name), fmt.Sprint(value)
+		if list, ok := value.Interface().([]string); ok {
+			text = strings.Join(list, ",")
+		}
+		switch {
+		case value.IsZero(), key == "token-url" && text == "nil": // That asks for default credentials.
+		case field.Tag.Get("filter") == "leave-out":
+			leftOut = append(leftOut, key)
+		default:
+			// The key stays on its line, so that a backend's errors name the right one.
+			number := cmp.Or(file.Line("global", key), len(lines)+1)
+			lines = append(lines, make([]string, max(0, number-len(lines)))...)
+			lines[number-1] = fmt.Sprintf("%s=%q", key, text)
 		}
 	}
-	return []byte(strings.Join(lines, "\n") + "\n"), f.leftOut, nil
-}
-
-type configFilter struct {
-	inGlobal bool
-	leftOut  []string
-}
-
-func (f *configFilter) rewrite(line string) (string, error) {
-	if section := sectionLine.FindStringSubmatch(line); section != nil {
-		f.leaveOut(section[1])
-		if f.inGlobal = strings.EqualFold(section[1], "global"); f.inGlobal {
-			return "[global]", nil
-		}
-		return "", nil
+	if len(config.ServiceOverride) > 0 {
+		leftOut = append(leftOut, "ServiceOverride")
 	}
-	match := keyLine.FindStringSubmatch(line)
-	if match == nil || !f.inGlobal {
-		return "", nil
-	}
-	name, equals, value := match[1], match[2], match[3]
-	pattern, harmless := harmlessKeys[strings.ToLower(name)]
-	switch {
-	case !harmless:
-		// "nil" is how the vendor's config asks for default credentials.
-		if value != "" && value != "nil" {
-			f.leaveOut(name)
-		}
-		return "", nil
-	case !pattern.MatchString(value):
-		return "", fmt.Errorf("the value of %s has characters that do not belong there", name)
-	}
-	return name + equals + value, nil
-}
-
-func (f *configFilter) leaveOut(name string) {
-	for _, key := range credentialKeys {
-		if strings.EqualFold(name, key) && !slices.Contains(f.leftOut, key) {
-			f.leftOut = append(f.leftOut, key)
-		}
-	}
+	return []byte(strings.Join(lines, "\n")), leftOut, nil
 }

@@ -31,30 +31,39 @@ func TestFilterKeepsOnlyHarmlessKeysOnTheirLines(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	const want = "\n[global]\nRegion=us-east-1\nRouteTableID=rtb-1, rtb-2\n\n\n\n\n\nmultizone"
+	const want = `[global]
+
+Region="us-east-1"
+RouteTableID="rtb-1, rtb-2"
+Multizone="true"`
 	for name, text := range map[string]string{
 		"LF": steeringConfig, "CRLF": strings.ReplaceAll(steeringConfig, "\n", "\r\n"), "CR": strings.ReplaceAll(steeringConfig, "\n", "\r"),
 		"UTF-8 with a mark": "\ufeff" + steeringConfig, "UTF-16": utf16, "pasted spaces": strings.ReplaceAll(steeringConfig, " ", "\u00a0"),
 	} {
-		got, leftOut, err := FilterCloudConfig([]byte(text))
-		if err != nil || strings.TrimRight(string(got), "\n") != want {
+		got, leftOut, err := FilterCloudConfig("f", []byte(text))
+		if err != nil || string(got) != want {
 			t.Errorf("%s: got %q, %v; want %q", name, got, err, want)
 		}
-		if want := []string{"RoleARN", "token-url", "token-body", "api-endpoint", "ServiceOverride"}; !slices.Equal(leftOut, want) {
+		if want := []string{"RoleARN", "token-url", "api-endpoint", "ServiceOverride"}; !slices.Equal(leftOut, want) {
 			t.Errorf("%s: left out %q, want %q", name, leftOut, want)
 		}
 	}
 }
 
-func TestFilterRefusesAValueThatCouldSteer(t *testing.T) {
-	for _, line := range []string{
-		"Region = tokens.example/", "Zone = a@tokens.example", `VPC = vpc-1\`, `VPC = "vpc-1\ntoken-url = x"`,
-		"R\x00e\x00g\x00i\x00o\x00n\x00", "VPC = vpc-1\u2028token-url = x", "VPC = vpc-1\x00",
-	} {
-		got, _, err := FilterCloudConfig([]byte("[global]\n" + line))
-		if err == nil || !strings.Contains(err.Error(), "cloud config:2:") || strings.Contains(err.Error(), "token") {
-			t.Errorf("%q: got %q, %v; want an error that names the line and does not repeat it", line, got, err)
-		}
+func TestFilterKeepsWhatTheValuesMean(t *testing.T) {
+	got, leftOut, err := FilterCloudConfig("f", []byte(`[Global]
+NodeIPFamilies = ipv6
+NodeIPFamilies = ipv4
+KubernetesClusterID = "a#b \"c\""
+VPC = "vpc-1\ntoken-url = x"
+token-url = nil`))
+	const want = `[global]
+
+NodeIPFamilies="ipv6,ipv4"
+KubernetesClusterID="a#b \"c\""
+VPC="vpc-1\ntoken-url = x"`
+	if string(got) != want || leftOut != nil || err != nil {
+		t.Errorf("got %q, %q, %v; want %q", got, leftOut, err, want)
 	}
 }
 
@@ -67,7 +76,7 @@ func FuzzFilterLetsNothingSteer(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		filtered, _, err := FilterCloudConfig(data)
+		filtered, _, err := FilterCloudConfig("f", data)
 		if err != nil {
 			return
 		}

@@ -94,9 +94,9 @@ func (f *File) String() string {
 func (f *File) Readable() bool { return f.Key != "" }
 
 // Read fetches the file from the API server. It never opens a file of this machine.
+// The content is never nil.
 func (f *File) Read(ctx context.Context, client kubernetes.Interface) ([]byte, error) {
-	var data []byte
-	var found bool
+	var files map[string][]byte
 	switch {
 	case f.ConfigMap != "":
 		configMap, err := client.CoreV1().ConfigMaps(f.Namespace).Get(ctx, f.ConfigMap, metav1.GetOptions{})
@@ -106,18 +106,18 @@ func (f *File) Read(ctx context.Context, client kubernetes.Interface) ([]byte, e
 		if text, ok := configMap.Data[f.Key]; ok {
 			return []byte(text), nil
 		}
-		data, found = configMap.BinaryData[f.Key]
+		files = configMap.BinaryData
 	case f.Secret != "":
 		secret, err := client.CoreV1().Secrets(f.Namespace).Get(ctx, f.Secret, metav1.GetOptions{})
 		if err != nil {
 			return nil, fmt.Errorf("%s is unreadable: %w", f, err)
 		}
-		data, found = secret.Data[f.Key]
+		files = secret.Data
 	default:
 		return nil, fmt.Errorf("%s is unreadable from here", f)
 	}
-	if !found {
-		return nil, fmt.Errorf("there is no %s", f)
+	if content, ok := files[f.Key]; ok {
+		return append([]byte{}, content...), nil
 	}
-	return data, nil
+	return nil, fmt.Errorf("there is no %s", f)
 }

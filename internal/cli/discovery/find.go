@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
+	"maps"
 	"slices"
 	"strings"
 
@@ -12,9 +12,11 @@ import (
 	authv1 "k8s.io/api/authorization/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/pager"
+
+	"github.com/routegate/routegate/internal/kube"
 )
 
 // ControlPlaneLabel marks the control plane's Nodes.
@@ -23,27 +25,10 @@ const ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
 // ErrNone means that the cluster shows no manager to choose.
 var ErrNone = errors.New("found no manager to take the settings from")
 
-// Each visits every item that a typed client's List returns, a page at a time.
-func Each[Item any, List runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error),
-	options metav1.ListOptions, visit func(*Item),
-) error {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return list(ctx, options)
-	})
-	return pages.EachListItemWithAlloc(ctx, options, func(object runtime.Object) error {
-		item, ok := any(object).(*Item)
-		if !ok {
-			return fmt.Errorf("the list holds a %T", object)
-		}
-		visit(item)
-		return nil
-	})
-}
-
 // Find returns the managers that serve this cluster.
 func Find(ctx context.Context, client kubernetes.Interface) (Managers, error) {
 	var all []*Manager
-	err := Each(ctx, client.AppsV1().Deployments("").List, metav1.ListOptions{}, func(d *appsv1.Deployment) {
+	err := kube.EachItem(ctx, client.AppsV1().Deployments("").List, metav1.ListOptions{}, func(d *appsv1.Deployment) {
 		if m := recognize(Deployment, d.ObjectMeta, d.Spec.Template); m != nil {
 			m.Stopped = d.Spec.Replicas != nil && *d.Spec.Replicas == 0
 			all = append(all, m)
@@ -52,10 +37,11 @@ func Find(ctx context.Context, client kubernetes.Interface) (Managers, error) {
 	if err != nil {
 		return Managers{}, fmt.Errorf("list the Deployments: %w", err)
 	}
-	err = Each(ctx, client.AppsV1().DaemonSets("").List, metav1.ListOptions{}, func(d *appsv1.DaemonSet) {
+	err = kube.EachItem(ctx, client.AppsV1().DaemonSets("").List, metav1.ListOptions{}, func(d *appsv1.DaemonSet) {
 		if m := recognize(DaemonSet, d.ObjectMeta, d.Spec.Template); m != nil {
-			m.ManualRollout = d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType
-			m.Selector = metav1.FormatLabelSelector(d.Spec.Selector)
+			if d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
+				m.ManualSelector = metav1.FormatLabelSelector(d.Spec.Selector)
+			}
 			all = append(all, m)
 		}
 	})
@@ -68,11 +54,15 @@ func Find(ctx context.Context, client kubernetes.Interface) (Managers, error) {
 	}
 
 	found := Managers{Kubernetes: builtIn}
-	for _, m := range slices.DeleteFunc(append(all, static...), (*Manager).hosted) {
-		if trusted(ctx, client, m) {
-			found.Trusted = append(found.Trusted, m)
-		} else {
+	// A shadow writes nothing, so it competes with no manager and takes over from none.
+	for _, m := range slices.DeleteFunc(append(all, static...), func(m *Manager) bool { return m.hosted() || m.Switch("shadow", false) }) {
+		switch {
+		case !trusted(ctx, client, m):
 			found.Untrusted = append(found.Untrusted, m)
+		case m.Routegate:
+			found.Routegates = append(found.Routegates, m)
+		default:
+			found.Vendors = append(found.Vendors, m)
 		}
 	}
 	return found, nil
@@ -83,7 +73,7 @@ func Find(ctx context.Context, client kubernetes.Interface) (Managers, error) {
 func findStaticPods(ctx context.Context, client kubernetes.Interface) (found []*Manager, builtIn *Manager, err error) {
 	// A static pod has no service account, which spares us a list of every DaemonSet's pods.
 	options := metav1.ListOptions{FieldSelector: "spec.serviceAccountName="}
-	err = Each(ctx, client.CoreV1().Pods(metav1.NamespaceSystem).List, options, func(pod *v1.Pod) {
+	err = kube.EachItem(ctx, client.CoreV1().Pods(metav1.NamespaceSystem).List, options, func(pod *v1.Pod) {
 		if pod.Annotations[v1.MirrorPodAnnotationKey] == "" {
 			return
 		}
@@ -96,7 +86,7 @@ func findStaticPods(ctx context.Context, client kubernetes.Interface) (found []*
 			return
 		}
 		at := slices.IndexFunc(found, func(other *Manager) bool {
-			return other.Routegate == m.Routegate && reflect.DeepEqual(other.values(routegateFlags), m.values(routegateFlags))
+			return other.Routegate == m.Routegate && maps.Equal(other.values(routegateFlags), m.values(routegateFlags))
 		})
 		if at < 0 {
 			at, found = len(found), append(found, m)
@@ -116,16 +106,23 @@ func trusted(ctx context.Context, client kubernetes.Interface, m *Manager) bool 
 	if m.Namespace == metav1.NamespaceSystem {
 		return true
 	}
-	allowed, err := AccountMay(ctx, client, m.Namespace, m.ServiceAccount(), authv1.ResourceAttributes{Verb: "patch", Resource: "nodes"})
+	allowed, err := May(ctx, client, m.ServiceAccount(), authv1.ResourceAttributes{Verb: "patch", Resource: "nodes"})
 	return err == nil && allowed
 }
 
-// AccountMay asks the API server about a service account. Nothing is stored for the question.
-func AccountMay(ctx context.Context, client kubernetes.Interface, namespace, name string, what authv1.ResourceAttributes) (bool, error) {
+// May asks the API server whether a service account, given as NAMESPACE/NAME, may do something.
+// An empty account means the client's own identity. Nothing is stored for the question.
+func May(ctx context.Context, client kubernetes.Interface, account string, what authv1.ResourceAttributes) (bool, error) {
+	if account == "" {
+		review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
+			&authv1.SelfSubjectAccessReview{Spec: authv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &what}}, metav1.CreateOptions{})
+		return err == nil && review.Status.Allowed, err
+	}
+	namespace, name, _ := strings.Cut(account, "/")
 	review, err := client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authv1.SubjectAccessReview{Spec: authv1.SubjectAccessReviewSpec{
 		ResourceAttributes: &what,
-		User:               "system:serviceaccount:" + namespace + ":" + name,
-		Groups:             []string{"system:serviceaccounts", "system:serviceaccounts:" + namespace, "system:authenticated"},
+		User:               serviceaccount.MakeUsername(namespace, name),
+		Groups:             append(serviceaccount.MakeGroupNames(namespace), user.AllAuthenticated),
 	}}, metav1.CreateOptions{})
 	return err == nil && review.Status.Allowed, err
 }
@@ -134,10 +131,10 @@ func AccountMay(ctx context.Context, client kubernetes.Interface, namespace, nam
 // ID it returns the only member of the first group that has any.
 func (ms Managers) Choose(id string, groups ...[]*Manager) (*Manager, error) {
 	if id != "" {
-		all := slices.Concat(ms.Trusted, ms.Untrusted)
+		all := slices.Concat(ms.Routegates, ms.Vendors, ms.Untrusted)
 		named := slices.DeleteFunc(slices.Clone(all), func(m *Manager) bool { return m.ID() != id })
 		if len(named) == 0 {
-			return nil, fmt.Errorf("--manager: %s is not among the cluster's managers (%s): name one as NAMESPACE/NAME", id, describe(all))
+			return nil, fmt.Errorf("--manager: %s is not among the cluster's managers, %q: name one as NAMESPACE/NAME", id, all)
 		}
 		groups = [][]*Manager{named}
 	}
@@ -146,23 +143,12 @@ func (ms Managers) Choose(id string, groups ...[]*Manager) (*Manager, error) {
 			return group[0], nil
 		}
 		if len(group) > 1 {
-			return nil, fmt.Errorf("found several managers (%s): choose one with --manager NAMESPACE/NAME", describe(group))
+			return nil, fmt.Errorf("found several managers, %q: choose one with --manager NAMESPACE/NAME", group)
 		}
 	}
 	if len(ms.Untrusted) > 0 {
-		return nil, fmt.Errorf("%w but %s, which a tenant or a worker's kubelet could have made: "+
-			"if that is yours, name it with --manager NAMESPACE/NAME", ErrNone, describe(ms.Untrusted))
+		return nil, fmt.Errorf("%w: %q is not trusted, because a tenant or a worker's kubelet could have made it: "+
+			"if it is yours, name it with --manager NAMESPACE/NAME", ErrNone, ms.Untrusted)
 	}
 	return nil, ErrNone
-}
-
-func describe(managers []*Manager) string {
-	if len(managers) == 0 {
-		return "none"
-	}
-	names := make([]string, len(managers))
-	for i, m := range managers {
-		names[i] = m.String()
-	}
-	return strings.Join(names, ", ")
 }

@@ -1,13 +1,14 @@
 package discovery
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/cloud-provider/names"
-	managerapp "k8s.io/controller-manager/app"
+
+	"github.com/routegate/routegate/internal/config"
 )
 
 // vendorFlags say which cluster this is. The rest of a vendor's command line is
@@ -17,10 +18,11 @@ var vendorFlags = []string{"cloud-provider", "cluster-name", "cluster-cidr", "co
 // routegateFlags change what routegate decides. None may name a file, an address or an identity.
 var routegateFlags = slices.Concat(vendorFlags, []string{
 	"controllers", "allocate-node-cidrs", "cidr-allocator-type", "use-service-account-credentials",
+	"node-cidr-mask-size", "node-cidr-mask-size-ipv4", "node-cidr-mask-size-ipv6", "service-cluster-ip-range",
 	"leader-elect", "leader-elect-resource-name", "leader-elect-resource-namespace",
 	"gate", "gate-taint-key", "gate-settle-delay", "gate-grace-period", "stale-read-window", "node-selector",
 	"brake-percent", "brake-min-nodes", "route-reconciliation-period", "vm-not-found-wait", "new-vm-not-found-wait",
-	"label-control-plane-as-worker", "probe", "probe-namespace",
+	"label-control-plane-as-worker", "probe", "probe-namespace", "fail-over-stopped-nodes",
 })
 
 // Settings returns the flags that a command may take over, by name.
@@ -59,20 +61,47 @@ func (m *Manager) Switch(name string, byDefault bool) bool {
 	return value
 }
 
+// roleFlags decide which controllers a manager runs, and whether it takes turns with another.
+var roleFlags = []string{
+	"controllers", "configure-cloud-routes", "allocate-node-cidrs", "cidr-allocator-type",
+	"leader-elect", "leader-elect-resource-name", "leader-elect-resource-namespace",
+}
+
+// Unknown returns an error if what the manager runs depends on a variable whose value
+// only its pod knows. Runs, Allocates, Without and Lease would then be guessing.
+func (m *Manager) Unknown() error {
+	suspects := slices.Clone(m.flags[strayWords])
+	for _, name := range roleFlags {
+		suspects = append(suspects, "--"+name+"="+m.Flag(name))
+	}
+	if at := slices.IndexFunc(suspects, func(word string) bool { return strings.Contains(word, "$") }); at >= 0 {
+		return fmt.Errorf("cannot tell what %s runs: it has %s, and only its pod knows that variable", m, suspects[at])
+	}
+	return nil
+}
+
+// strayWords is the key under which parseFlags keeps the words that follow a flag and belong
+// to none. Such a word may be a variable, as in "$@", that stands for any number of flags.
+const strayWords = ""
+
 // parseFlags needs no list of flags, since each vendor and release has its own.
 func parseFlags(container v1.Container) map[string][]string {
 	words := wordsOf(container)
 	flags := map[string][]string{}
-	for i, word := range words {
-		name, ok := strings.CutPrefix(word, "--")
+	for i := 0; i < len(words); i++ {
+		name, ok := strings.CutPrefix(words[i], "--")
 		if !ok {
+			if len(flags) > 0 {
+				flags[strayWords] = append(flags[strayWords], words[i])
+			}
 			continue
 		}
 		name, value, hasValue := strings.Cut(name, "=")
 		if !hasValue {
 			value = "true"
 			if i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") && words[i+1] != "" {
-				value = words[i+1]
+				i++
+				value = words[i]
 			}
 		}
 		name = strings.ReplaceAll(name, "_", "-")
@@ -115,19 +144,6 @@ const (
 	NodeIPAM  = "nodeipam"
 )
 
-// shortName turns an entry such as -node-route-controller into -route.
-func shortName(entry string) string {
-	name := strings.TrimPrefix(entry, "-")
-	short, ok := map[string]string{
-		names.NodeRouteController: Route, names.CloudNodeController: CloudNode, names.CloudNodeLifecycleController: Lifecycle,
-		"node-ipam-controller": NodeIPAM,
-	}[name]
-	if !ok {
-		return entry
-	}
-	return strings.TrimSuffix(entry, name) + short
-}
-
 func (m *Manager) controllers() []string {
 	if _, given := m.flags["controllers"]; !given {
 		return []string{"*"}
@@ -137,14 +153,7 @@ func (m *Manager) controllers() []string {
 
 // Runs reports whether the manager's flags turn a controller on.
 func (m *Manager) Runs(controller string) bool {
-	if controller == Route && !m.Switch("configure-cloud-routes", true) {
-		return false
-	}
-	var list []string
-	for _, entry := range m.controllers() {
-		list = append(list, shortName(entry))
-	}
-	return managerapp.IsControllerEnabled(controller, nil, list)
+	return config.ControllerEnabled(controller, m.controllers()) && (controller != Route || m.Switch("configure-cloud-routes", true))
 }
 
 // Allocates reports whether the manager gives Nodes pod CIDRs. Of the vendors, only cloud-provider-gcp can.
@@ -155,7 +164,7 @@ func (m *Manager) Allocates() bool {
 // Without returns the --controllers list that turns these off, and keeps all else that runs.
 func (m *Manager) Without(dropped ...string) []string {
 	list := slices.DeleteFunc(m.controllers(), func(entry string) bool {
-		return slices.Contains(dropped, strings.TrimPrefix(shortName(entry), "-"))
+		return slices.Contains(config.FullNames(dropped...), config.FullNames(strings.TrimPrefix(entry, "-"))[0])
 	})
 	// Tools such as kOps take an empty list for the default, which is "*".
 	if len(list) == 0 || slices.Contains(list, "*") {

@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -41,10 +40,8 @@ type Manager struct {
 	Routegate bool
 	// Stopped is set for a Deployment that is scaled to zero.
 	Stopped bool
-	// ManualRollout is set for a DaemonSet whose pods take a change only when they are deleted.
-	ManualRollout bool
-	// Selector matches the pods of a DaemonSet.
-	Selector string
+	// ManualSelector is set for a DaemonSet whose pods take a change only when they are deleted. It matches those pods.
+	ManualSelector string
 	// Mirrors names a static pod's copies in the API server, one for each node.
 	Mirrors []string
 
@@ -63,7 +60,7 @@ func recognize(kind Kind, meta metav1.ObjectMeta, template v1.PodTemplateSpec) *
 		if cloud := m.Flag("cloud-provider"); cloud == "" || cloud == "external" || !managerName.MatchString(program) {
 			continue
 		}
-		// The image is all that shows it when routegate runs from a vendor's manifest.
+		// When routegate runs from a vendor's manifest, only the image's name shows that.
 		m.Routegate = template.Labels["app.kubernetes.io/name"] == "routegate" || strings.Contains(path.Base(container.Image), "routegate")
 		return m
 	}
@@ -83,8 +80,20 @@ func (m *Manager) Lease() types.NamespacedName {
 	}
 }
 
-// ServiceAccount names the account of the manager's pods.
-func (m *Manager) ServiceAccount() string { return cmp.Or(m.Pod.ServiceAccountName, "default") }
+// ServiceAccount is the NAMESPACE/NAME of the account of the manager's pods.
+func (m *Manager) ServiceAccount() string {
+	return m.Namespace + "/" + cmp.Or(m.Pod.ServiceAccountName, "default")
+}
+
+// Env returns the value that the manager's container gives a variable, or "".
+func (m *Manager) Env(name string) (value string) {
+	for _, variable := range m.Container.Env {
+		if variable.Name == name {
+			value = variable.Value
+		}
+	}
+	return value
+}
 
 // hosted reports whether the manager serves another cluster than the one that it runs in.
 func (m *Manager) hosted() bool {
@@ -94,20 +103,10 @@ func (m *Manager) hosted() bool {
 
 // Managers are those of one cluster.
 type Managers struct {
-	// Trusted are in kube-system, or may patch Nodes. A static pod must also be on the control plane.
-	Trusted []*Manager
-	// Untrusted could have been made by anyone who has a namespace.
+	// Routegates and Vendors are trusted: they are in kube-system, or may patch Nodes. A static pod must also be on the control plane.
+	Routegates, Vendors []*Manager
+	// Untrusted are the others. Anyone who has a namespace could have made them.
 	Untrusted []*Manager
 	// Kubernetes is kube-controller-manager, where it runs as a static pod.
 	Kubernetes *Manager
-}
-
-// Routegates returns the trusted installs of routegate.
-func (ms Managers) Routegates() []*Manager {
-	return slices.DeleteFunc(slices.Clone(ms.Trusted), func(m *Manager) bool { return !m.Routegate })
-}
-
-// Vendors returns the trusted managers that are not routegate.
-func (ms Managers) Vendors() []*Manager {
-	return slices.DeleteFunc(slices.Clone(ms.Trusted), func(m *Manager) bool { return m.Routegate })
 }

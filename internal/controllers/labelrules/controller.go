@@ -14,16 +14,12 @@ import (
 
 // Run applies the rules to every Node until ctx is done.
 func (s Set) Run(ctx context.Context, client corev1.NodeInterface, informer coreinformers.NodeInformer) error {
-	needsChange := func(node *v1.Node) bool { return !s.Plan(node).Empty() }
-	return kube.Enforce(ctx, "routegate-labels", client, informer, needsChange, func(ctx context.Context, node *v1.Node) (*v1.Node, error) {
-		change := s.Plan(node)
-		node, err := kube.SetMetadata(ctx, client, node, change.Labels, change.Annotations)
-		if err != nil {
-			return node, err
-		}
-		for key, value := range change.Labels {
+	// Any change to a Node may change which rules match it. Update writes nothing if none does.
+	return kube.Enforce(ctx, "routegate-labels", client, informer, func(*v1.Node) bool { return true }, func(ctx context.Context, node *v1.Node) (*v1.Node, error) {
+		written, err := kube.Update(ctx, client, node, s.Apply)
+		for key, value := range kube.Changes(node.Labels, written.Labels) {
 			klog.FromContext(ctx).Info("Changed a label", "node", klog.KObj(node), "label", sanitize.Text(key), "present", value != nil)
 		}
-		return node, nil
+		return written, err
 	})
 }

@@ -59,7 +59,7 @@ func (k *keeper) taint(keys ...string) {
 	k.API.Edit("a", func(node *v1.Node) {
 		node.Spec.Taints = []v1.Taint{{Key: "soft", Effect: v1.TaintEffectPreferNoSchedule}}
 		for _, key := range keys {
-			node.Spec.Taints = kube.WithTaint(node.Spec.Taints, key)
+			kube.SetTaint(node, key, true)
 		}
 	})
 }

@@ -7,22 +7,21 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/routegate/routegate/internal/plan"
 	"github.com/routegate/routegate/internal/textfile"
 )
 
-// ErrEmpty is a file with no list of rules. A failed copy or template leaves
-// one, so it must not remove every label as an empty list does.
+// ErrEmpty means that the file has no list of rules. A failed copy or template can
+// leave such a file, so it must not remove every label, as an empty list does.
 var ErrEmpty = errors.New(`the file has no rules, so no label is changed; to remove the labels that rules have set, write "rules: []"`)
 
 type fileSpec struct {
-	Rules []located[ruleSpec]
+	Rules []ruleSpec
 }
 
 type ruleSpec struct {
@@ -39,10 +38,10 @@ type selectorSpec struct {
 	MatchExpressions []expressionSpec  `yaml:"matchExpressions"`
 }
 
+// UnmarshalYAML has the library's older signature, because the newer one accepts unknown fields.
 func (s *selectorSpec) UnmarshalYAML(decode func(any) error) error {
-	var node rawNode
-	if decode(&node) == nil && node.Kind == yaml.ScalarNode {
-		return decode(&s.query)
+	if decode(&s.query) == nil {
+		return nil
 	}
 	type selector selectorSpec // Without this method.
 	return decode((*selector)(s))
@@ -59,8 +58,9 @@ type tolerationSpec struct {
 }
 
 // Load reads a rules file. Its errors name the file and the line.
-func Load(path string) ([]Rule, error) {
-	text, err := textfile.Read(path)
+// If content is not nil, it is read in place of the file.
+func Load(path string, content []byte) ([]Rule, error) {
+	text, err := textfile.Read(path, content)
 	if err != nil {
 		return nil, err
 	}
@@ -82,18 +82,18 @@ func parse(text string) ([]Rule, error) {
 	rules := make([]Rule, len(file.Rules))
 	for i, spec := range file.Rules {
 		rule := &rules[i]
-		rule.Name, rule.line = spec.value.Name.text, spec.line
+		rule.Name, rule.line = spec.Name.text, cmp.Or(spec.Name.line, spec.Label.line)
 		if rule.Name == "" {
-			return nil, fmt.Errorf("line %d: rule %d: name: it is missing; give the rule a name", spec.line, i+1)
+			return nil, rule.Errorf("name: it is missing; give rule %d a name", i+1)
 		}
-		if err := cmp.Or(rule.setLabel(spec.value.Label), rule.setSelector(spec.value.NodeSelector), rule.setTolerations(spec.value.Tolerations)); err != nil {
+		if err := cmp.Or(rule.setLabel(spec.Label), rule.setSelector(spec.NodeSelector), rule.setTolerations(spec.Tolerations)); err != nil {
 			return nil, err
 		}
 	}
 	return rules, nil
 }
 
-// at gives errors the line of a field, if the file has that field.
+// at returns a copy of the rule whose errors name the line of a field, if the file has that field.
 func (r Rule) at(field scalar) Rule {
 	r.line = cmp.Or(field.line, r.line)
 	return r
@@ -111,10 +111,6 @@ func (r *Rule) setLabel(label scalar) error {
 	return nil
 }
 
-var operators = map[string]selection.Operator{
-	"In": selection.In, "NotIn": selection.NotIn, "Exists": selection.Exists, "DoesNotExist": selection.DoesNotExist,
-}
-
 func (r *Rule) setSelector(spec selectorSpec) error {
 	if strings.Count(spec.query.text, ",") >= maxEntries {
 		return r.at(spec.query).Errorf("nodeSelector: it has over %d entries; select on fewer labels", maxEntries)
@@ -128,34 +124,27 @@ func (r *Rule) setSelector(spec selectorSpec) error {
 	} else if spec.Labels != nil {
 		return r.Errorf("nodeSelector: it has other keys beside matchLabels or matchExpressions; move labels into matchLabels")
 	}
-	for key, value := range spec.MatchLabels {
-		requirement, err := labels.NewRequirement(key, selection.Equals, []string{value.text})
-		if err != nil {
-			return r.at(value).Errorf("nodeSelector: %w", err)
-		}
-		requirements = append(requirements, *requirement)
+	selector, err := metav1.LabelSelectorAsSelector(spec.labelSelector())
+	if err != nil {
+		return r.Errorf("nodeSelector: %w; write it as in a Pod or a Deployment", err)
 	}
-	for i, expression := range spec.MatchExpressions {
-		requirement, err := expression.requirement()
-		if err != nil {
-			return r.at(expression.Key).Errorf("nodeSelector: matchExpressions: entry %d: %w", i+1, err)
-		}
-		requirements = append(requirements, *requirement)
-	}
-	r.Selector = labels.NewSelector().Add(requirements...)
+	r.Selector = selector.Add(requirements...)
 	return nil
 }
 
-func (e expressionSpec) requirement() (*labels.Requirement, error) {
-	operator, ok := operators[e.Operator.text]
-	if !ok {
-		return nil, fmt.Errorf("operator: %q is unknown; use In, NotIn, Exists or DoesNotExist", e.Operator.text)
+func (s selectorSpec) labelSelector() *metav1.LabelSelector {
+	selector := &metav1.LabelSelector{}
+	for key, value := range s.MatchLabels {
+		metav1.AddLabelToSelector(selector, key, value.text)
 	}
-	var values []string
-	for _, value := range e.Values {
-		values = append(values, value.text)
+	for _, e := range s.MatchExpressions {
+		expression := metav1.LabelSelectorRequirement{Key: e.Key.text, Operator: metav1.LabelSelectorOperator(e.Operator.text)}
+		for _, value := range e.Values {
+			expression.Values = append(expression.Values, value.text)
+		}
+		selector.MatchExpressions = append(selector.MatchExpressions, expression)
 	}
-	return labels.NewRequirement(e.Key.text, operator, values)
+	return selector
 }
 
 func (r *Rule) setTolerations(specs []tolerationSpec) error {

@@ -18,7 +18,7 @@ func loadText(t *testing.T, text string) (Set, error) {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	rules, err := Load(path)
+	rules, err := Load(path, nil)
 	if err != nil {
 		if !strings.Contains(err.Error(), path) {
 			t.Errorf("error %q does not name the file", err)
@@ -90,21 +90,22 @@ func TestBadRulesNameTheLineAndTheCause(t *testing.T) {
 		rule("label: a,\n tolerations: [{key: b,\n effect: Never}]"):                    `line 4: rule "r": tolerations: entry 1: effect:`,
 		rule("label: a, nodeSelector: 'b in'"):                                          `rule "r": nodeSelector:`,
 		rule("label: a, nodeSelector: [b]"):                                             `line 2: cannot unmarshal !!seq into labelrules.selector`,
-		rule("label: a, nodeSelector: {matchExpressions: [{key: b}]}"):                  `rule "r": nodeSelector: matchExpressions: entry 1: operator:`,
+		rule("label: a, nodeSelector: {matchExpressions: [{key: b}]}"):                  `rule "r": nodeSelector: "" is not a valid label selector operator`,
 		rule("label: a, tolerations: [{key: b, effect: Never}]"):                        `rule "r": tolerations: entry 1: effect:`,
 		rule("label: a, tolerations: [{key: b, operator: exists}]"):                     `entry 1: operator:`,
 		rule("label: a, tolerations: [{value: b}]"):                                     `entry 1: key:`,
 		rule("label: a, tolerations: [{operator: Exists, value: b}]"):                   `entry 1: value:`,
 		rule("label: a, tolerations: [{key: b, tolerationSeconds: 5}]"):                 `entry 1: tolerationSeconds:`,
-		rule("label: a, nodeSelector: '!a'"):                                            `line 2: rule "r": nodeSelector: it depends on the rule's own label`,
+		rule("label: a, nodeSelector: '!a'"):                                            `line 2: rule "r": nodeSelector: it depends on a loop`,
 		rule("label: routegate.io/ignore"):                                              `rule "r": label:`,
-		rule("label: a, nodeSelector: b") + "- {name: s, label: b, nodeSelector: '!a'}": "a depends on b depends on a",
+		rule("label: a, nodeSelector: b") + "- {name: s, label: b, nodeSelector: '!a'}": "(among a, b)",
 		rule("label: a=1") + "- {name: s, label: a=2}":                                  `line 3: rule "s": label:`,
 		rule("label: a") + "- {name: r, label: b}":                                      `line 3: rule "r": name:`,
 		rule("label: a") + "---\n" + rule("label: b"):                                   "line 4: a second YAML document",
-		"rules:\n- label: a\n":                                                          "rule 1: name:",
+		"rules:\n- label: a\n":                                                          `line 2: rule "": name: it is missing; give rule 1 a name`,
 		"- name: r\n":                                                                   "line 1: cannot unmarshal !!seq into labelrules.fileSpec; the file is a map with a list of rules",
-		"rules:\n  - name: r\n\tlabel: a\n":                                             "line 3: it is indented with tabs, and line 2 with spaces",
+		"rules:\n  - name: r\n\tlabel: a\n":                                             "only spaces or only tabs",
+		"rules: [{name: Z\xfcrich, label: a}]":                                          "save it as UTF-8",
 		"rules: [\n":                                                                    "not valid YAML",
 		"rules: &a [*a]":                                                                "nests or expands",
 		"rules: " + strings.Repeat("[", 500) + strings.Repeat("]", 500):                 "nests or expands",

@@ -10,7 +10,9 @@ import (
 
 	"github.com/go-logr/logr"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
@@ -57,17 +59,19 @@ func (r Rule) matches(nodeLabels labels.Set, taints []v1.Taint) bool {
 	return !untolerated && r.Selector.Matches(nodeLabels)
 }
 
-// Reads reports whether the selector, which may be nil, looks at the label with this key.
-func Reads(selector labels.Selector, key string) bool {
-	if selector == nil {
-		return false
+// Reads returns the keys of the labels that a selector, which may be nil, looks at.
+func Reads(selector labels.Selector) (keys []string) {
+	if selector != nil {
+		requirements, _ := selector.Requirements()
+		for _, requirement := range requirements {
+			keys = append(keys, requirement.Key())
+		}
 	}
-	requirements, _ := selector.Requirements()
-	return slices.ContainsFunc(requirements, func(req labels.Requirement) bool { return req.Key() == key })
+	return keys
 }
 
-// Set is rules in an order in which each comes after those whose labels it
-// reads. The empty Set takes away every label that routegate has set.
+// Set holds rules, each after the rules that set the labels that it selects
+// on. The empty Set takes away every label that routegate has set.
 type Set struct{ ordered []Rule }
 
 // NewSet refuses rules that could contradict each other or make a label flap.
@@ -82,94 +86,39 @@ func NewSet(rules []Rule) (Set, error) {
 			}
 		}
 	}
-	order := ordering{byKey: map[string][]Rule{}, placed: map[string]bool{}}
-	for _, rule := range rules {
-		order.byKey[rule.Key] = append(order.byKey[rule.Key], rule)
-	}
-	for _, rule := range rules {
-		if err := order.place(rule.Key, nil); err != nil {
-			return Set{}, err
+	var set Set
+	// Each round takes the first rule that reads no label of a rule that is still waiting.
+	for waiting := slices.Clone(rules); len(waiting) > 0; {
+		unsettled := sets.New[string]()
+		for _, rule := range waiting {
+			unsettled.Insert(rule.Key)
 		}
-	}
-	return Set{order.rules}, nil
-}
-
-// ordering sorts rules by the labels that they read.
-type ordering struct {
-	byKey  map[string][]Rule
-	placed map[string]bool
-	rules  []Rule
-}
-
-// place appends the rules that set a label, after the rules for each label that
-// they read. waiting is the chain of labels that depend on this one.
-func (o *ordering) place(key string, waiting []string) error {
-	if o.placed[key] || len(o.byKey[key]) == 0 {
-		return nil
-	}
-	if start := slices.Index(waiting, key); start >= 0 {
-		loop := slices.Concat(waiting[start:], []string{key})
-		culprit := slices.IndexFunc(o.byKey[key], func(rule Rule) bool { return Reads(rule.Selector, loop[1]) })
-		return o.byKey[key][culprit].Errorf("nodeSelector: it depends on the rule's own label (%s), which could make it flap; select on other labels",
-			strings.Join(loop, " depends on "))
-	}
-	waiting = append(waiting, key)
-	for _, rule := range o.byKey[key] {
-		requirements, _ := rule.Selector.Requirements()
-		for _, requirement := range requirements {
-			if err := o.place(requirement.Key(), waiting); err != nil {
-				return err
-			}
+		next := slices.IndexFunc(waiting, func(rule Rule) bool { return !unsettled.HasAny(Reads(rule.Selector)...) })
+		if next < 0 {
+			return Set{}, waiting[0].Errorf("nodeSelector: it depends on a loop of rules that select on each other's labels (among %s), "+
+				"which could make them flap; select on other labels", strings.Join(sets.List(unsettled), ", "))
 		}
+		set.ordered = append(set.ordered, waiting[next])
+		waiting = slices.Delete(waiting, next, next+1)
 	}
-	o.placed[key], o.rules = true, append(o.rules, o.byKey[key]...)
-	return nil
+	return set, nil
 }
 
-// Change is the edit that makes one Node's labels follow the rules. A nil value removes its key.
-type Change struct {
-	Labels      map[string]*string
-	Annotations map[string]*string
-}
-
-// Empty reports whether there is nothing to change.
-func (c Change) Empty() bool { return len(c.Labels) == 0 && len(c.Annotations) == 0 }
-
-// Plan returns the change that a Node needs. A label counts as ours only while it has the value that we recorded.
-func (s Set) Plan(node *v1.Node) Change {
-	var recorded map[string]string
-	if json.Unmarshal([]byte(node.Annotations[OwnedAnnotation]), &recorded) != nil {
-		recorded = nil
-	}
-	want := labels.Set{}
-	for key, value := range node.Labels {
-		if ours, ok := recorded[key]; !ok || ours != value {
-			want[key] = value
-		}
+// Apply makes the object's labels follow the rules. A label counts as ours only while it has the value that we recorded.
+func (s Set) Apply(node *v1.Node) {
+	var recorded labels.Set
+	if json.Unmarshal([]byte(node.Annotations[OwnedAnnotation]), &recorded) == nil {
+		maps.DeleteFunc(node.Labels, func(key, value string) bool { return recorded.Has(key) && recorded[key] == value })
 	}
 	owned := map[string]string{}
 	for _, rule := range s.ordered {
-		if !want.Has(rule.Key) && rule.matches(want, node.Spec.Taints) {
-			want[rule.Key], owned[rule.Key] = rule.Value, rule.Value
+		if !metav1.HasLabel(node.ObjectMeta, rule.Key) && rule.matches(node.Labels, node.Spec.Taints) {
+			metav1.SetMetaDataLabel(&node.ObjectMeta, rule.Key, rule.Value)
+			owned[rule.Key] = rule.Value
 		}
 	}
-
-	change := Change{Labels: map[string]*string{}}
-	for key := range node.Labels {
-		if !want.Has(key) {
-			change.Labels[key] = nil
-		}
-	}
-	for key, value := range owned {
-		if have, ok := node.Labels[key]; !ok || have != value {
-			change.Labels[key] = &value
-		}
-	}
-	if _, annotated := node.Annotations[OwnedAnnotation]; len(owned) == 0 && annotated {
-		change.Annotations = map[string]*string{OwnedAnnotation: nil}
-	} else if !maps.Equal(owned, recorded) {
+	if delete(node.Annotations, OwnedAnnotation); len(owned) > 0 {
 		record, _ := json.Marshal(owned) // A map of strings always encodes.
-		change.Annotations = map[string]*string{OwnedAnnotation: new(string(record))}
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, OwnedAnnotation, string(record))
 	}
-	return change
 }

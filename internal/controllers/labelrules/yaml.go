@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// Far above any real file. They are checked before decoding, which compares every key of a map with every other.
+// These limits are far above any real file. They are checked before decoding,
+// which compares every key of a map with every other, and so could take minutes.
 const (
 	maxDepth   = 32
 	maxBytes   = 1 << 20
@@ -17,57 +19,33 @@ const (
 )
 
 // decodeFile refuses unknown fields. A stray "---" is fine, since only documents with content count.
-func decodeFile(text string) (fileSpec, error) {
-	text, err := expandIndentTabs(text)
-	if err != nil {
-		return fileSpec{}, err
-	}
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	decoder.KnownFields(true)
-	var file fileSpec
+func decodeFile(text string) (file fileSpec, _ error) {
+	text = expandIndentTabs(text)
+	trees, values := yaml.NewDecoder(strings.NewReader(text)), yaml.NewDecoder(strings.NewReader(text))
+	values.KnownFields(true)
 	for {
-		var next located[fileSpec]
-		err := decoder.Decode(&next)
-		switch mismatch, _ := errors.AsType[*yaml.TypeError](err); {
-		case errors.Is(err, io.EOF):
+		var tree yaml.Node
+		var next fileSpec
+		if err := trees.Decode(&tree); errors.Is(err, io.EOF) {
 			return file, nil
+		} else if err != nil {
+			return file, fmt.Errorf("not valid YAML: %s; save it as UTF-8, and indent with only spaces or only tabs", strings.TrimPrefix(err.Error(), "yaml: "))
+		}
+		if err := checkLimits(&tree, 0, new(maxBytes)); err != nil {
+			return file, err
+		}
+		err := values.Decode(&next)
+		switch mismatch, _ := errors.AsType[*yaml.TypeError](err); {
 		case mismatch != nil:
 			return file, fmt.Errorf("%s; the file is a map with a list of rules, each with name, label, nodeSelector and tolerations", mismatch.Errors[0])
 		case err != nil:
-			return file, fmt.Errorf("not valid YAML for rules: %s", strings.TrimPrefix(err.Error(), "yaml: "))
-		case next.value.Rules == nil:
-		case file.Rules != nil:
-			return file, fmt.Errorf("line %d: a second YAML document starts here; put all the rules in one list", next.line)
-		default:
-			file = next.value
+			return file, err
+		case next.Rules != nil && file.Rules != nil:
+			return file, fmt.Errorf("line %d: a second YAML document starts here; put all the rules in one list", tree.Content[0].Line)
+		case next.Rules != nil:
+			file = next
 		}
 	}
-}
-
-// located is a value and the line on which it starts.
-type located[T any] struct {
-	value T
-	line  int
-}
-
-// UnmarshalYAML has the library's older signature, because the newer one loses KnownFields.
-func (l *located[T]) UnmarshalYAML(decode func(any) error) error {
-	var node rawNode
-	if err := decode(&node); err != nil {
-		return err
-	}
-	if err := checkLimits(node.Node, 0, new(maxBytes)); err != nil {
-		return err
-	}
-	l.line = node.Line
-	return decode(&l.value)
-}
-
-type rawNode struct{ *yaml.Node }
-
-func (r *rawNode) UnmarshalYAML(node *yaml.Node) error {
-	r.Node = node
-	return nil
 }
 
 // scalar is text as it is written, so that true, 1.10 and no stay what they look like.
@@ -84,33 +62,21 @@ func (s *scalar) UnmarshalYAML(node *yaml.Node) error {
 	return nil
 }
 
-// expandIndentTabs accepts tabs, which YAML does not, as long as their width cannot matter.
-func expandIndentTabs(text string) (string, error) {
-	lines := strings.Split(text, "\n")
-	tabLine, spaceLine := 0, 0
-	for i, line := range lines {
-		rest := strings.TrimLeft(line, " \t")
-		if rest == "" || rest[0] == '#' {
-			lines[i] = rest
-			continue
-		}
-		indent := line[:len(line)-len(rest)]
-		if strings.HasPrefix(indent, " ") {
-			spaceLine = i + 1
-		}
-		if strings.Contains(indent, "\t") {
-			tabLine = i + 1
-		}
-		if tabLine > 0 && spaceLine > 0 {
-			return "", fmt.Errorf("line %d: it is indented with tabs, and line %d with spaces; use one or the other", tabLine, spaceLine)
-		}
-		// Two columns put "\t\tkey" under the key of "\t- key".
-		lines[i] = strings.ReplaceAll(indent, "\t", "  ") + rest
-		if entry, ok := strings.CutPrefix(rest, "-\t"); ok {
-			lines[i] = strings.TrimSuffix(lines[i], rest) + "- " + entry
-		}
+var (
+	emptyLine  = regexp.MustCompile(`(?m)^[ \t]*(#.*)?$`)
+	leadingTab = regexp.MustCompile(`(?m)^\t[ \t]*`)
+	dashAndTab = regexp.MustCompile(`(?m)^([ \t]*-)\t`)
+)
+
+// expandIndentTabs accepts a file that is indented with tabs, which YAML does not. If some lines
+// are indented with spaces, the width of a tab would matter, so the tabs stay for YAML to refuse.
+func expandIndentTabs(text string) string {
+	text = dashAndTab.ReplaceAllString(emptyLine.ReplaceAllString(text, "$1"), "$1 ")
+	if strings.Contains(text, "\n ") {
+		return text
 	}
-	return strings.Join(lines, "\n"), nil
+	// Two columns put "\t\tkey" under the key of "\t- key".
+	return leadingTab.ReplaceAllStringFunc(text, strings.NewReplacer("\t", "  ").Replace)
 }
 
 // checkLimits follows aliases, and takes each value's size from bytesLeft.

@@ -1,31 +1,29 @@
 // Package nodeinit gives a new Node the provider ID, labels and addresses of
 // its VM, and takes the uninitialized taint off. Where pod CIDRs come from the
-// cloud, it sets those too.
+// cloud, or from routegate's allocator, it sets those too.
 //
 // It does the job of the stock cloud-node controller, and a test compares the two.
 package nodeinit
 
 import (
 	"context"
+	"maps"
 	"net/netip"
 	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	coreinformers "k8s.io/client-go/informers/core/v1"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/lru"
 
+	"github.com/routegate/routegate/internal/controllers"
+	"github.com/routegate/routegate/internal/controllers/route"
 	"github.com/routegate/routegate/internal/gate"
-	"github.com/routegate/routegate/internal/inventory"
 	"github.com/routegate/routegate/internal/kube"
 	"github.com/routegate/routegate/internal/plan"
-	"github.com/routegate/routegate/internal/routestate"
 )
 
 // DefaultWorkers keeps a burst of joins from flooding the API server that also holds our lease.
@@ -36,11 +34,6 @@ const maxReadAge = time.Minute
 
 // Options are the controller's settings.
 type Options struct {
-	// OnlyPodCIDRs leaves initialisation to another manager.
-	OnlyPodCIDRs bool
-	// CloudPodCIDRs gives each Node without pod CIDRs those of its VM. ClusterCIDRs may be empty.
-	CloudPodCIDRs bool
-	ClusterCIDRs  []netip.Prefix
 	// Workers is how many Nodes are initialised at once. No worker waits for the cloud.
 	Workers int
 	// RefreshWorkers bring the addresses of initialised Nodes up to date, every RefreshPeriod.
@@ -50,63 +43,56 @@ type Options struct {
 
 // Controller initialises Nodes and keeps their addresses current.
 type Controller struct {
-	options     Options
-	policy      plan.Policy
-	cloud       *inventory.Inventory
-	client      kubernetes.Interface
-	informer    coreinformers.NodeInformer
+	controllers.Shared
+	Options
+	// Routes decides each Node's gate. It is nil when there is no gate.
+	Routes *route.Controller
+	// Allocator is set when routegate allocates the pod CIDRs.
+	Allocator Allocator
+
 	initializer gate.Initializer
-	recorder    record.EventRecorder
+	recorder    kube.Recorder
 	queue       kube.Queue
-	stale       kube.StaleVersions
-	// routes is nil when there is no gate.
-	routes *routestate.State
-	// deleted holds when Nodes were seen to be deleted, by name.
+	// deleted holds a deletedNode for each name.
 	deleted *lru.Cache
 
 	mu      sync.Mutex
 	pending map[types.UID]*pendingNode
+	// claims holds every Node's pod CIDRs, where those come from the cloud.
+	claims *plan.Fleet
 }
 
-// New returns a controller. The caller starts the informer's factory and the
-// inventory. Routes decides each Node's gate; if it is nil, there is no gate.
-func New(client kubernetes.Interface, informer coreinformers.NodeInformer, cloud *inventory.Inventory,
-	policy plan.Policy, options Options, routes *routestate.State,
-) *Controller {
-	c := &Controller{
-		options: options, policy: policy, cloud: cloud, client: client, informer: informer, routes: routes,
-		stale: kube.NewStaleVersions(client.CoreV1().Nodes()), pending: map[types.UID]*pendingNode{}, deleted: lru.New(maxDeleted),
+// gateFor returns the verdict on the gate of a Node as initialisation will leave it, and how long initialisation should wait for its routes.
+func (c *Controller) gateFor(next *v1.Node) (plan.Verdict, time.Duration) {
+	if c.Routes == nil {
+		return plan.Keep, 0
 	}
-	c.initializer = gate.NewInitializer(gate.Gate{Nodes: client.CoreV1().Nodes(), TaintKey: policy.TaintKey}, c.verdict)
-	return c
-}
-
-func (c *Controller) verdict(next *v1.Node) plan.Verdict {
-	if c.routes == nil {
-		return plan.Keep
-	}
-	return c.routes.VerdictAtInitialization(c.cloud.Now(), c.policy.NodeOf(next, c.cloud.Identify))
+	return c.Routes.AtInitialization(next)
 }
 
 // Run works until ctx is done.
 func (c *Controller) Run(ctx context.Context) error {
+	nodes := c.Client.CoreV1().Nodes()
+	c.pending, c.deleted, c.claims = map[types.UID]*pendingNode{}, lru.New(maxDeleted), plan.NewFleet()
+	c.initializer = gate.NewInitializer(gate.Gate{Nodes: nodes, TaintKey: c.Policy.TaintKey}, c.gateFor)
 	// The stock controller's names, which dashboards and event filters use.
-	c.recorder = kube.Recorder(ctx, c.client, "cloud-node-controller")
-	c.queue = kube.NewQueue("Nodes")
-	defer c.queue.ShutDown()
-	if c.routes != nil {
-		c.routes.OnConfirmationChange(c.queue.Add)
+	c.recorder, c.queue = kube.NewRecorder(ctx, c.Client, "cloud-node-controller"), kube.NewQueue(ctx, "Nodes", nodes, c.Nodes)
+	if c.Routes != nil {
+		c.Routes.OnConfirmationChange(c.queue.Add)
 	}
-	if err := kube.Watch(ctx, c.informer, c.nodeChanged); err != nil {
+	for _, deleted := range c.Nodes.RecentlyDeleted() {
+		c.nodeDeleted(deleted.Node, deleted.At)
+	}
+	if c.Allocator != nil {
+		c.Allocator.OnOffer(c.queue.Add)
+	}
+	if err := kube.Watch(ctx, c.Nodes, c.nodeChanged); err != nil {
 		return err
 	}
 	var running sync.WaitGroup
-	if !c.options.OnlyPodCIDRs {
-		defer startMetrics()()
-		running.Go(func() { c.refreshAddresses(ctx) })
-	}
+	running.Go(func() { c.refresh(ctx) })
 	running.Go(func() { wait.Until(c.retryPending, retryPeriod, ctx.Done()) })
-	c.queue.Work(ctx, c.options.Workers, c.syncNode)
+	c.queue.Work(ctx, c.Workers, c.syncNode)
 	running.Wait()
 	return nil
 }
@@ -114,99 +100,96 @@ func (c *Controller) Run(ctx context.Context) error {
 func (c *Controller) nodeChanged(old, current *v1.Node, _ bool) {
 	if current == nil {
 		c.forget(old.UID)
-		c.deleted.Add(old.Name, time.Now())
+		c.nodeDeleted(old, time.Now())
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.claims.Remove(old.Name)
 		return
 	}
-	node := c.policy.NodeOf(current, c.cloud.Identify)
+	node := c.NodeOf(current)
+	if len(node.PodCIDRs) > 0 && (old == nil || len(plan.PodCIDRs(old)) == 0) {
+		c.gotPodCIDRs(current, node)
+	}
 	needsVM := c.initializes(node) || c.lacksPodCIDRs(current) && node.VM != ""
 	if needsVM {
 		c.remember(node)
 	} else {
 		c.forget(node.UID)
 	}
-	if needsVM || len(c.labelUpdates(current, node)) > 0 {
+	if needsVM || c.Policy.UpdatesNodes && !node.Uninitialized && len(plan.MissingStableLabels(current)) > 0 {
 		c.queue.Add(node.Name)
 	}
 }
 
 func (c *Controller) initializes(node plan.Node) bool {
-	return node.Uninitialized && !c.options.OnlyPodCIDRs
+	return node.Uninitialized && c.Policy.UpdatesNodes
 }
 
-func (c *Controller) labelUpdates(current *v1.Node, node plan.Node) map[string]*string {
-	if node.Uninitialized || c.options.OnlyPodCIDRs {
-		return nil
-	}
-	return stableLabelUpdates(current)
-}
-
-func (c *Controller) syncNode(ctx context.Context, name string) error {
-	current, err := c.current(ctx, name)
-	if err != nil {
-		return err
-	}
-	node := c.policy.NodeOf(current, c.cloud.Identify)
-	if labels := c.labelUpdates(current, node); len(labels) > 0 {
-		written, err := kube.SetMetadata(ctx, c.client.CoreV1().Nodes(), current, labels, nil)
-		c.stale.Note(current, written, err)
-		return err
+func (c *Controller) syncNode(ctx context.Context, current *v1.Node) (*v1.Node, error) {
+	node := c.NodeOf(current)
+	if missing := plan.MissingStableLabels(current); c.Policy.UpdatesNodes && !node.Uninitialized && len(missing) > 0 {
+		return kube.Update(ctx, c.Client.CoreV1().Nodes(), current, func(next *v1.Node) { maps.Copy(next.Labels, missing) })
 	}
 	pending := c.pendingNode(node.UID)
 	if pending == nil {
-		return nil
+		return current, nil
 	}
 	read, ok := c.lookUp(ctx, node, pending.readAfter)
-	switch {
-	case !ok:
-	case c.initializes(node):
-		err = c.initialize(ctx, current, read, pending)
-	case c.lacksPodCIDRs(current) && node.VM != "":
-		err = c.setPodCIDRs(ctx, current, read, pending)
-	}
 	if ok && time.Since(read.Began) > maxReadAge {
-		// The writes have been failing for so long that the VM may have changed.
+		// The writes have been failing for so long that the VM may have changed, so the next attempt needs a new lookup.
 		pending.readAfter = read.Began
 	}
-	return err
-}
-
-// current returns the cached Node. For a version that is known to be out of
-// date it returns the conflict that a write would meet, so the queue tries again.
-func (c *Controller) current(ctx context.Context, name string) (*v1.Node, error) {
-	node, err := c.informer.Lister().Get(name)
-	if err != nil {
-		return nil, err
+	switch {
+	case ok && c.initializes(node):
+		return c.initialize(ctx, current, read, pending)
+	case ok && c.lacksPodCIDRs(current) && node.VM != "":
+		return c.setPodCIDRs(ctx, current, read, pending)
 	}
-	return node, c.stale.Check(ctx, node)
+	return current, nil
 }
 
-func (c *Controller) initialize(ctx context.Context, current *v1.Node, read plan.VMRead, pending *pendingNode) error {
+func (c *Controller) initialize(ctx context.Context, current *v1.Node, read plan.VMRead, pending *pendingNode) (*v1.Node, error) {
 	const failure = "The Node cannot be initialised"
-	next, addresses, err := buildInitializedNode(current, read)
+	next, addresses, err := plan.Initialized(current, read)
 	if err != nil {
 		c.lookAgainLater(pending, read)
 		c.warn(ctx, current, pending, eventFailed, failure, err)
-		return nil
+		return current, nil
 	}
-	if c.lacksPodCIDRs(current) {
+	var podCIDRs []netip.Prefix
+	var delay time.Duration
+	switch {
+	case c.lacksPodCIDRs(current):
 		// Initialisation does not wait for pod CIDRs. If the VM has none yet, setPodCIDRs follows.
-		_ = c.addPodCIDRs(next, read)
-	} else if c.routes != nil {
-		if delay := time.Until(c.routes.InitializationDeadline(c.cloud.Now(), c.policy.NodeOf(next, c.cloud.Identify))); delay > 0 {
-			// A confirmation or a problem queues it sooner.
-			c.queue.AddAfter(current.Name, delay)
-			return nil
+		podCIDRs, _ = c.podCIDRsOfVM(current.Name, read)
+	case c.Allocator != nil && len(current.Spec.PodCIDRs) == 0:
+		if podCIDRs = c.Allocator.Offer(current.UID); len(podCIDRs) == 0 {
+			delay = maxOfferWait - time.Since(pending.firstSeen)
+		} else if _, forRoutes := c.gateFor(next); forRoutes > 0 {
+			// In a burst the pod CIDRs go ahead alone. Initialisation then waits for
+			// their routes, and opens the gate at once: three writes in all, and not four.
+			return c.WritePodCIDRs(ctx, current, podCIDRs)
 		}
+	default:
+		_, delay = c.gateFor(next)
+	}
+	if delay > 0 {
+		// An offer, a confirmation or a problem queues it sooner.
+		c.queue.AddAfter(current.Name, delay)
+		return current, nil
+	}
+	if len(podCIDRs) > 0 {
+		kube.SetPodCIDRs(next, podCIDRs)
+	}
+	if plan.RecordVM(next, read.VM); c.Policy.Observe {
+		metav1.SetMetaDataAnnotation(&next.ObjectMeta, plan.SkippedAnnotation, "true")
 	}
 	written, err := c.initializer.Initialize(ctx, current, next, addresses)
-	c.stale.Note(current, written, err)
-	switch {
-	case err == nil:
-		observeInitialized(current)
+	if err == nil {
 		klog.FromContext(ctx).Info("Initialised node", "node", klog.KObj(current), "providerID", next.Spec.ProviderID, "podCIDRs", next.Spec.PodCIDRs)
 		c.recorder.Event(current, v1.EventTypeNormal, eventSynced, "Node synced successfully")
-	case !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && ctx.Err() == nil:
+	} else if kube.UnlessChanged(err) != nil && ctx.Err() == nil {
 		c.warn(ctx, current, pending, eventFailed, failure, err)
 	}
-	return err
+	return written, err
 }

@@ -36,11 +36,11 @@ func wantWarning(t sim.Test, name, reason, text string) {
 func TestGateIsSetInTheTwoWritesThatInitialise(t *testing.T) {
 	sim.RunAll(t, func(t sim.Test) {
 		t.Cloud.Misbehave(func(f *sim.Faults) { f.LoseWrites = true })
-		t.API.OnWrite = func(_, after *v1.Node) {
+		t.API.OnWrite(func(_, after *v1.Node) {
 			if !t.Read(after).Gated() || len(after.Status.Addresses) == 0 {
 				t.Errorf("a write leaves the taints %v and the addresses %v", after.Spec.Taints, after.Status.Addresses)
 			}
-		}
+		})
 		t.Start()
 		t.Join("a", sim.Range(1))
 		time.Sleep(time.Second)
@@ -56,17 +56,18 @@ func TestNodeThatIsConfirmedByItsTurnNeedsOnlyTwoWrites(t *testing.T) {
 		const nodes = 64
 		var mu sync.Mutex
 		writes := map[string]int{}
-		t.API.OnWrite = func(before, _ *v1.Node) {
+		t.API.OnWrite(func(before, _ *v1.Node) {
 			mu.Lock()
 			defer mu.Unlock()
 			writes[before.Name]++
-		}
+		})
 		t.API.Misbehave(func(f *sim.APIFaults) { f.WriteTime = 100 * time.Millisecond })
 		t.Start()
 		for i := 1; i <= nodes; i++ {
 			t.Cloud.AddVM(sim.Name(i))
 			node := sim.NewNode(sim.Name(i), sim.Range(i))
-			node.Spec.Taints = kube.WithTaint(kube.WithTaint(node.Spec.Taints, t.Options.TaintKey), v1.TaintNodeNetworkUnavailable)
+			kube.SetTaint(node, t.Options.TaintKey, true)
+			kube.SetTaint(node, v1.TaintNodeNetworkUnavailable, true)
 			t.API.Add(node)
 		}
 		time.Sleep(time.Minute)
@@ -87,13 +88,13 @@ func TestNodeThatIsConfirmedByItsTurnNeedsOnlyTwoWrites(t *testing.T) {
 func TestPluginThatUndoesTheConditionAtOnceCannotStopInitialisation(t *testing.T) {
 	sim.Run(t, sim.Flavour{}, func(t sim.Test) {
 		t.Cloud.Misbehave(func(f *sim.Faults) { f.LoseWrites = true })
-		t.API.OnWrite = func(_, after *v1.Node) {
+		t.API.OnWrite(func(_, after *v1.Node) {
 			if plan.ConditionOf(after).Status == v1.ConditionTrue {
 				t.API.Edit("a", func(node *v1.Node) {
 					sim.SetCondition(node, v1.NodeNetworkUnavailable, v1.ConditionFalse, "CiliumIsUp")
 				})
 			}
-		}
+		})
 		t.Start()
 		t.Join("a", sim.Range(1))
 		time.Sleep(time.Second)

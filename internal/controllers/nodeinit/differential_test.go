@@ -5,6 +5,7 @@ package nodeinit_test
 
 import (
 	"context"
+	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -26,6 +27,7 @@ import (
 	"github.com/routegate/routegate/internal/kube"
 	"github.com/routegate/routegate/internal/plan"
 	"github.com/routegate/routegate/internal/testing/sim"
+	stockcloud "github.com/routegate/routegate/internal/testing/stock"
 	"github.com/routegate/routegate/pkg/providers"
 	_ "github.com/routegate/routegate/pkg/providers/aws"
 	_ "github.com/routegate/routegate/pkg/providers/gce"
@@ -76,7 +78,7 @@ var cases = map[string]struct {
 	"a malformed provider ID":           {arrange: func(w world) { w.node.Spec.ProviderID = w.vm.ProviderID[:6] + "?" }, stuck: true},
 	"the cloud gives no provider ID":    {arrange: func(w world) { w.vm.ProviderID = "" }, stuck: true},
 	"an exempt Node":                    {arrange: func(w world) { w.node.Labels[plan.IgnoreLabel] = "true" }},
-	"other taints":                      {arrange: func(w world) { w.node.Spec.Taints = kube.WithTaint(w.node.Spec.Taints, "theirs") }},
+	"other taints":                      {arrange: func(w world) { kube.SetTaint(w.node, "theirs", true) }},
 
 	"no labels on either": {arrange: func(w world) {
 		w.node.Labels, w.vm.Zone, w.vm.Region, w.vm.InstanceType, w.vm.Labels = nil, "", "", "", nil
@@ -127,7 +129,10 @@ func TestNodesEndAsUnderTheStockController(t *testing.T) {
 					if !isNew {
 						w.node.Spec.Taints, w.node.Spec.ProviderID = nil, w.vm.ProviderID
 					}
-					c.arrange(w)
+					if c.arrange(w); !isNew {
+						// Unlike the stock controller, we would add these if they were missing.
+						plan.AddCloudLabels(w.node, *w.vm, false)
+					}
 					return run(t, start, &recorded{Cloud: backend, vm: *w.vm}, w.node)
 				}
 				want, got := outcomeUnder(startStock), outcomeUnder(startOurs)
@@ -158,7 +163,7 @@ func TestNodeThatIsRecreatedMidwayGetsItsOwnVM(t *testing.T) {
 				if during == "the lookup" {
 					time.AfterFunc(lookupTime/2, recreate)
 				} else {
-					c.API.OnWrite = func(_, _ *v1.Node) { recreate() }
+					c.API.OnWrite(func(_, _ *v1.Node) { recreate() })
 				}
 				startOurs(c)
 			}, cloud, sim.NewNode(name))
@@ -283,13 +288,17 @@ func run(t *testing.T, start starter, cloud providers.Cloud, node *v1.Node) (res
 		start(c)
 		time.Sleep(runTime)
 		end := c.API.Node(node.Name)
-		result = outcome{end.Labels, end.Annotations, end.Spec, end.Status.Addresses, end.Status.Conditions, min(len(c.Events(node.Name, "Synced")), 1)}
+		// The one difference that is meant.
+		annotations := map[string]string{}
+		maps.Copy(annotations, end.Annotations)
+		delete(annotations, plan.VMAnnotation)
+		result = outcome{end.Labels, annotations, end.Spec, end.Status.Addresses, end.Status.Conditions, min(len(c.Events(node.Name, "Synced")), 1)}
 	})
 	return result
 }
 
 func startOurs(c *sim.Cluster) {
-	c.Configure = func(s *wiring.Settings, _ *wiring.Process) { s.RunsRoutes, s.RunsLifecycle = false, false }
+	c.Configure = func(s *wiring.Controllers, _ *wiring.Process) { s.RunsRoutes, s.RunsLifecycle = false, false }
 	c.Start()
 }
 
@@ -297,7 +306,7 @@ func startStock(c *sim.Cluster) {
 	ctx, stop := context.WithCancel(context.Background())
 	time.AfterFunc(runTime, stop)
 	factory := informers.NewSharedInformerFactory(c.Client(), 0)
-	controller, err := stock.NewCloudNodeController(factory.Core().V1().Nodes(), c.Client(), providers.NewInterface(c.Backend), 5*time.Minute, 1, 1)
+	controller, err := stock.NewCloudNodeController(factory.Core().V1().Nodes(), c.Client(), stockcloud.New(c.Backend), 5*time.Minute, 1, 1)
 	if err != nil {
 		panic(err)
 	}

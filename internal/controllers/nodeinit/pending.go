@@ -7,10 +7,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/klog/v2"
 
 	"github.com/routegate/routegate/internal/plan"
-	"github.com/routegate/routegate/internal/sanitize"
 	"github.com/routegate/routegate/pkg/providers"
 )
 
@@ -19,15 +17,16 @@ const (
 	// end all are tried together every retryPeriod, so that they share one lookup.
 	minRetryDelay = 100 * time.Millisecond
 	retryPeriod   = 20 * time.Second
-	// quietPeriod keeps a VM that the cloud is slow to list from raising a warning.
-	quietPeriod = 5 * time.Second
+	// warningDelay keeps a VM that the cloud is slow to list from raising a warning.
+	warningDelay = 5 * time.Second
 )
 
 // The reasons of events. The first is the stock controller's, and the last kube-controller-manager's.
 const (
-	eventSynced = "Synced"
-	eventFailed = "InitializationFailed"
-	eventNoCIDR = "CIDRNotAvailable"
+	eventSynced      = "Synced"
+	eventFailed      = "InitializationFailed"
+	eventCIDRChanged = "PodCIDRChanged"
+	eventNoCIDR      = "CIDRNotAvailable"
 )
 
 // pendingNode is a Node that waits for something from its VM. Only the Node's
@@ -48,10 +47,10 @@ func (c *Controller) remember(node plan.Node) {
 	if c.pending[node.UID] != nil || node.Exempt == plan.ExemptForeign {
 		return
 	}
-	now := c.cloud.Now()
+	now := c.Cloud.Now()
 	c.pending[node.UID] = &pendingNode{name: node.Name, firstSeen: now, readAfter: now}
 	if node.BadProviderID == "" {
-		c.cloud.WantVMs(now, node.VMKey())
+		c.Cloud.WantVMs(now, node.VMKey())
 	}
 }
 
@@ -81,11 +80,11 @@ func (c *Controller) lookUp(ctx context.Context, node plan.Node, after time.Time
 	if node.BadProviderID != "" {
 		return plan.VMRead{Began: after, Answer: providers.Answer{Err: errors.New(node.BadProviderID)}}, true
 	}
-	if read := c.cloud.VM(node.VMKey()); read.Began.After(after) {
+	if read := c.Cloud.VM(node.VMKey()); read.Began.After(after) {
 		return read, true
 	}
 	go func() {
-		if c.cloud.AwaitVMs(ctx, after, node.VMKey()) == nil {
+		if c.Cloud.AwaitVMs(ctx, after, node.VMKey()) == nil {
 			c.queue.Add(node.Name)
 		}
 	}()
@@ -101,11 +100,8 @@ func (c *Controller) lookAgainLater(pending *pendingNode, read plan.VMRead) {
 
 // warn says once why a Node is still waiting.
 func (c *Controller) warn(ctx context.Context, node *v1.Node, pending *pendingNode, reason, failure string, cause error) {
-	message := sanitize.Message(failure + ": " + cause.Error())
-	if pending.warned == message || time.Since(pending.firstSeen) < quietPeriod {
-		return
+	if message := failure + ": " + cause.Error(); pending.warned != message && time.Since(pending.firstSeen) >= warningDelay {
+		pending.warned = message
+		c.recorder.Announce(ctx, node, v1.EventTypeWarning, reason, message)
 	}
-	pending.warned = message
-	klog.FromContext(ctx).Error(sanitize.Error(cause), "Could not set up node; will retry", "node", klog.KObj(node), "reason", reason)
-	c.recorder.Event(node, v1.EventTypeWarning, reason, message)
 }

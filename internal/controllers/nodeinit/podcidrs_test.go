@@ -35,11 +35,11 @@ func wantPodCIDRs(t sim.Test, name string, cidrs ...netip.Prefix) {
 
 func TestPodCIDRsGoInTheWriteThatInitialises(t *testing.T) {
 	withCloudPodCIDRs(t, func(t sim.Test) {
-		t.API.OnWrite = func(before, after *v1.Node) {
+		t.API.OnWrite(func(before, after *v1.Node) {
 			if t.Read(after).Uninitialized != (len(after.Spec.PodCIDRs) == 0) {
 				t.Errorf("a write leaves %+v", after.Spec)
 			}
-		}
+		})
 		t.Join("a")
 		own(t, "a", 1)
 		t.Start()

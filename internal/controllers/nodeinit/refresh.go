@@ -3,7 +3,7 @@ package nodeinit
 import (
 	"context"
 
-	"k8s.io/apimachinery/pkg/labels"
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
@@ -12,25 +12,25 @@ import (
 	"github.com/routegate/routegate/internal/sanitize"
 )
 
-// refreshAddresses keeps the addresses of initialised Nodes current until ctx is
+// refresh keeps what initialised Nodes say of their VMs current, until ctx is
 // done. It has its own queue, so that a walk over every Node delays no join.
-func (c *Controller) refreshAddresses(ctx context.Context) {
-	queue := kube.NewQueue("routegate-addresses")
-	go wait.UntilWithContext(ctx, func(ctx context.Context) { c.queueInitialized(ctx, queue) }, c.options.RefreshPeriod)
-	queue.Work(ctx, c.options.RefreshWorkers, c.refreshNode)
+func (c *Controller) refresh(ctx context.Context) {
+	queue := kube.NewQueue(ctx, "routegate-addresses", c.Client.CoreV1().Nodes(), c.Nodes)
+	go wait.UntilWithContext(ctx, func(ctx context.Context) { c.queueInitialized(ctx, queue) }, c.RefreshPeriod)
+	queue.Work(ctx, c.RefreshWorkers, c.refreshNode)
 }
 
 // queueInitialized costs at most one lookup, and none while the route controller is making its own.
 func (c *Controller) queueInitialized(ctx context.Context, queue kube.Queue) {
-	all, _ := c.informer.Lister().List(labels.Everything()) // A cache's List cannot fail.
+	all := c.Nodes.All()
 	var names []string
 	var keys []plan.VMKey
 	for _, current := range all {
-		if node := c.policy.NodeOf(current, c.cloud.Identify); !node.Uninitialized && node.VM != "" {
+		if node := c.NodeOf(current); !node.Uninitialized && node.VM != "" {
 			names, keys = append(names, node.Name), append(keys, node.VMKey())
 		}
 	}
-	if c.cloud.AwaitSweep(ctx, c.cloud.Now().Add(-min(maxReadAge, c.options.RefreshPeriod)), keys...) != nil {
+	if c.Cloud.AwaitSweep(ctx, c.Cloud.Now().Add(-min(maxReadAge, c.RefreshPeriod)), keys...) != nil {
 		return
 	}
 	for _, name := range names {
@@ -38,21 +38,29 @@ func (c *Controller) queueInitialized(ctx context.Context, queue kube.Queue) {
 	}
 }
 
-func (c *Controller) refreshNode(ctx context.Context, name string) error {
-	current, err := c.current(ctx, name)
-	if err != nil {
-		return err
+func (c *Controller) refreshNode(ctx context.Context, current *v1.Node) (*v1.Node, error) {
+	node := c.NodeOf(current)
+	read := c.Cloud.VM(node.VMKey())
+	if node.Uninitialized || node.VM == "" || !read.Found() {
+		return current, nil
 	}
-	node := c.policy.NodeOf(current, c.cloud.Identify)
-	read := c.cloud.VM(node.VMKey())
-	if node.Uninitialized || node.VM == "" || !read.Found() || len(read.VM.Addresses) == 0 {
-		return nil
+	updates := c.Policy.UpdatesNodes && len(read.VM.Addresses) > 0
+	written, err := kube.Update(ctx, c.Client.CoreV1().Nodes(), current, func(next *v1.Node) {
+		if node.Exempt == "" && !node.VMWasSeen() {
+			// The Node was initialised by another manager, or before this one was installed.
+			plan.RecordVM(next, read.VM)
+		}
+		if updates {
+			// A backend leaves out the labels that it could not read when the Node was initialised.
+			plan.AddCloudLabels(next, read.VM, false)
+		}
+	})
+	if err != nil || !updates {
+		return written, err
 	}
-	addresses, err := changedAddresses(current, read.VM)
+	addresses, err := plan.ChangedAddresses(current, read.VM)
 	if err != nil {
 		klog.FromContext(ctx).Error(sanitize.Error(err), "Could not refresh the node's addresses", "node", klog.KObj(current))
 	}
-	written, err := kube.SetStatus(ctx, c.client.CoreV1().Nodes(), current, addresses)
-	c.stale.Note(current, written, err)
-	return err
+	return kube.SetStatus(ctx, c.Client.CoreV1().Nodes(), written, addresses)
 }

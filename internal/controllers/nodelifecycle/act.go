@@ -5,14 +5,12 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 	"k8s.io/klog/v2"
 
 	"github.com/routegate/routegate/internal/kube"
 	"github.com/routegate/routegate/internal/metrics"
-	"github.com/routegate/routegate/internal/sanitize"
 )
 
 // The reasons of events. The first is the stock controller's.
@@ -49,11 +47,11 @@ func (c *Controller) delete(ctx context.Context, w *unreadyNode) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
-	err := c.client.CoreV1().Nodes().Delete(ctx, w.node.Name, metav1.DeleteOptions{
+	err := c.Client.CoreV1().Nodes().Delete(ctx, w.node.Name, metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &w.node.UID, ResourceVersion: &w.node.ResourceVersion},
 	})
 	if err != nil {
-		return c.retry(fmt.Errorf("delete node %s: %w", w.node.Name, err))
+		return kube.UnlessChanged(fmt.Errorf("delete node %s: %w", w.node.Name, err))
 	}
 	metrics.Deletions.WithLabelValues(metrics.KindNode).Inc()
 	w.decision.Why = "Deleted the Node, because " + w.decision.Why
@@ -65,28 +63,12 @@ func (c *Controller) setShutDown(ctx context.Context, node *v1.Node, shutDown bo
 	if isShutDown(node) == shutDown {
 		return nil
 	}
-	taints := kube.WithoutTaint(node.Spec.Taints, cloudproviderapi.TaintNodeShutdown)
-	if shutDown {
-		taints = kube.WithTaint(taints, cloudproviderapi.TaintNodeShutdown)
-	}
-	if _, err := kube.SetTaints(ctx, c.client.CoreV1().Nodes(), node, taints); err != nil {
-		return c.retry(fmt.Errorf("set the shutdown taint of node %s: %w", node.Name, err))
+	_, err := kube.Update(ctx, c.Client.CoreV1().Nodes(), node, func(next *v1.Node) { kube.SetTaint(next, cloudproviderapi.TaintNodeShutdown, shutDown) })
+	if err != nil {
+		return kube.UnlessChanged(fmt.Errorf("set the shutdown taint of node %s: %w", node.Name, err))
 	}
 	klog.FromContext(ctx).Info("Changed the shutdown taint", "node", klog.KObj(node), "shutDown", shutDown)
 	return nil
-}
-
-// retry decides again at once on a Node that changed under us, as an unready
-// Node does while it is being tainted. Other errors wait for the next period.
-func (c *Controller) retry(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	if apierrors.IsConflict(err) {
-		c.conflicted.Store(true)
-		return nil
-	}
-	return err
 }
 
 // announce says the decision's reason, and reports whether that is new.
@@ -95,8 +77,6 @@ func (c *Controller) announce(ctx context.Context, w *unreadyNode, kind, reason 
 		return false
 	}
 	w.announced = w.decision.Why
-	message := sanitize.Message(w.decision.Why + ".")
-	klog.FromContext(ctx).Info("Node lifecycle", "node", klog.KObj(w.node), "reason", reason, "message", message)
-	c.recorder.Event(w.node, kind, reason, message)
+	c.recorder.Announce(ctx, w.node, kind, reason, w.decision.Why+".")
 	return true
 }

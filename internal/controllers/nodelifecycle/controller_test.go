@@ -128,11 +128,11 @@ func TestNodesThatAreNotOursAreLeftAlone(t *testing.T) {
 			t.API.Add(node)
 			t.SetReady(name, false)
 		}
-		t.API.OnWrite = func(before, _ *v1.Node) {
+		t.API.OnWrite(func(before, _ *v1.Node) {
 			if before.Name != "n1" {
 				t.Errorf("%s was written to", before.Name)
 			}
-		}
+		})
 		started(t, 1)
 		time.Sleep(time.Hour)
 		wantNodes(t, 3)

@@ -1,8 +1,8 @@
 // Package nodelifecycle deletes the Nodes of VMs that are gone, and taints
 // those of VMs that are stopped.
 //
-// A deleted Node does not come back without a kubelet restart, so a deletion
-// needs the cloud to say that the VM is terminated, or lasting proof that it is not found.
+// A deleted Node does not come back without a kubelet restart. So a Node is deleted only when the
+// cloud says that its VM has finished terminating, or its kubelet is silent and its VM stays not found.
 package nodelifecycle
 
 import (
@@ -63,9 +63,12 @@ type Evidence struct {
 	// CredentialsVerified is set when the credentials are shown to see the right account: they have
 	// just seen another Node's VM, or our route to this VM says that the VM is gone.
 	CredentialsVerified bool
-	// MayBeElsewhere is set when the Node was Ready for a long time while its VM was never found.
-	MayBeElsewhere bool
-	Braking        bool
+	// VMWasSeen is set when these credentials, under any leader, have shown this very VM or our route to it.
+	VMWasSeen bool
+	// Silent is set when the kubelet has stopped reporting, after it had done so for ReportedFor.
+	Silent      bool
+	ReportedFor time.Duration
+	Braking     bool
 }
 
 // Misses is an unbroken run of verified "not found" answers.
@@ -110,9 +113,13 @@ func (o Options) decideMissing(e Evidence, misses Misses) Decision {
 		missing = "the kubelet is silent, and no VM matches the Node's name"
 	}
 	switch {
-	case e.MayBeElsewhere:
-		return Decision{Action: Hold, HeldBy: metrics.HeldUnproven, Why: fmt.Sprintf("%s, but the Node stayed Ready through %s of that answer, "+
-			"so the VM may be in another account. If it is gone, delete the Node", missing, o.readyWithoutVM())}
+	case !e.Silent:
+		// A kubelet that reports Ready=False is alive, whatever the cloud says.
+		return Decision{}
+	case !e.VMWasSeen && e.ReportedFor >= 2*o.NewNotFoundWait:
+		// A VM can die before any lookup has shown it. But not one whose kubelet has reported for this long.
+		return Decision{Action: Hold, HeldBy: metrics.HeldUnproven, Why: missing + ", but these credentials have never seen it, although its kubelet " +
+			"reported for a long time. The VM may be in another account. If it is gone, delete the Node"}
 	case !e.CredentialsVerified:
 		return Decision{Action: Hold, HeldBy: metrics.HeldUnproven, Why: missing + ", but these credentials see no other Node's VM either. " +
 			"If the VMs are gone, delete their Nodes; if not, check the credentials' account, region and permissions"}

@@ -38,7 +38,7 @@ func TestNodeThatStayedReadyWithoutAVisibleVMIsHeld(t *testing.T) {
 				if tc.nodesLeft == 1 {
 					return
 				}
-				wantEvent(t, "n1", "NodeDeletionHeld", "stayed Ready")
+				wantEvent(t, "n1", "NodeDeletionHeld", "another account")
 
 				// Once the credentials have seen the VM, its absence means something.
 				t.Cloud.Mend()
@@ -146,4 +146,34 @@ func TestRoutesVouchForTheCredentialsWhenEveryVMIsDeleted(t *testing.T) {
 			t.WantCount("routes", len(t.Cloud.State().Routes), left, left)
 		})
 	}
+}
+
+func TestKubeletThatReportsKeepsItsNodeWhileReadsMissItsVM(t *testing.T) {
+	sim.RunAll(t, func(t sim.Test) {
+		started(t, 2)
+		t.API.Edit("n1", func(node *v1.Node) { sim.SetCondition(node, v1.NodeReady, v1.ConditionFalse, "KubeletNotReady") })
+		deny(t, "n1")
+		time.Sleep(time.Hour)
+		wantNodes(t, 2)
+		t.SetReady("n1", false)
+		time.Sleep(40 * time.Second)
+		wantNodes(t, 1)
+	})
+}
+
+func TestRestartChangesNoDecisionOnAVMThatIsNotFound(t *testing.T) {
+	sim.RunAll(t, func(t sim.Test) {
+		deny(t, "n1") // It is in another account.
+		started(t, 3)
+		time.Sleep(time.Hour)
+		t.Stop()
+		vanish(t, "n2")
+		t.Start()
+		time.Sleep(time.Minute)
+		t.SetReady("n1", false)
+		time.Sleep(time.Hour)
+		wantEvent(t, "n1", "NodeDeletionHeld", "another account")
+		wantEvent(t, "n2", "DeletingNode", "not found")
+		wantNodes(t, 2)
+	})
 }

@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
@@ -29,61 +28,51 @@ const (
 // unreadyNode is what is remembered of one unready Node.
 type unreadyNode struct {
 	// node is the Node as it was before this pass's lookups.
-	node          *v1.Node
-	key           plan.VMKey
-	uninitialized bool
+	node *v1.Node
+	plan.Node
 
-	decision Decision
-	// changed is when the decision last changed, and looked when it was last made.
-	changed, looked time.Time
-	// listed is what the list showed then.
-	listed    listedState
+	// since is when the Node was first seen unready, or else fell silent.
+	since time.Time
+
+	// decision was made at decidedAt, and announced is the last reason that an event gave.
+	decision  Decision
+	decidedAt time.Time
 	announced string
-}
-
-// listedState is a list's answer, reduced to what would change a decision.
-type listedState struct {
-	found, missing bool
-	state          providers.State
-}
-
-func listedStateOf(read plan.VMRead) listedState {
-	return listedState{read.Found(), read.Missing(), read.VM.State}
 }
 
 // pass looks up the VMs that are due, all in one batch, and acts on the answers.
 func (c *Controller) pass(ctx context.Context) error {
-	all, _ := c.informer.Lister().List(labels.Everything()) // A cache's List cannot fail.
+	all := c.Nodes.All()
 	recovered := c.survey(all)
-	start := c.cloud.Now()
-	c.trackVisibility(all, start)
+	start := c.Cloud.Now()
 	var due []*unreadyNode
 	for _, w := range c.unready {
-		if c.isDue(w, start) {
+		if read := c.Cloud.VM(w.VMKey()); c.isDue(w, read, start) {
 			due = append(due, w)
+		} else if read.Found() {
+			c.decide(w, Evidence{VM: w.VM, Answer: read.Answer, At: start})
 		}
 	}
-	evidence := c.gather(ctx, start, due, all)
+	for w, e := range c.gather(ctx, start, due, all) {
+		c.decide(w, e)
+	}
 
 	var writes errgroup.Group
 	writes.SetLimit(concurrentWrites)
 	for _, node := range recovered {
 		writes.Go(func() error { return c.setShutDown(ctx, node, false) })
 	}
-	for w, e := range evidence {
-		c.decide(w, e)
-		writes.Go(func() error { return c.act(ctx, w) })
-	}
-	err := writes.Wait()
-
 	held := 0
 	for _, w := range c.unready {
 		if w.decision.Action == Hold {
 			held++
 		}
+		if w.decidedAt.Equal(start) {
+			writes.Go(func() error { return c.act(ctx, w) })
+		}
 	}
 	metrics.DeletionsOnHold.WithLabelValues(metrics.KindNode).Set(float64(held))
-	return err
+	return writes.Wait()
 }
 
 // survey brings the unready Nodes up to date with the cache. It returns the Ready
@@ -94,76 +83,55 @@ func (c *Controller) survey(all []*v1.Node) (recovered []*v1.Node) {
 		if plan.IsReady(current) && !isShutDown(current) {
 			continue
 		}
-		node := c.policy.NodeOf(current, c.cloud.Identify)
+		node := c.NodeOf(current)
 		// Even on an exempt Node: the taint may be ours from before, and nobody else would lift it.
 		if node.VM != "" && node.Ready {
 			recovered = append(recovered, current)
 		}
 		// A spot VM can die before its Node is initialised, and only its name is known then.
-		identified := node.VM != "" || node.BadProviderID == "" && IsSilent(current)
+		identified := node.VM != "" || node.BadProviderID == "" && node.IsSilent()
 		if node.Exempt != "" || !identified || node.Ready {
 			continue
 		}
 		unready[node.UID] = true
-		if w := c.unready[node.UID]; w == nil || w.key != node.VMKey() {
-			c.unready[node.UID] = &unreadyNode{key: node.VMKey(), changed: time.Now()}
+		if w := c.unready[node.UID]; w == nil || w.VMKey() != node.VMKey() || w.IsSilent() != node.IsSilent() {
+			c.unready[node.UID] = &unreadyNode{since: c.Cloud.Now()}
 		}
-		c.unready[node.UID].node, c.unready[node.UID].uninitialized = current, node.Uninitialized
+		c.unready[node.UID].node, c.unready[node.UID].Node = current, node
 	}
 	maps.DeleteFunc(c.unready, func(uid types.UID, _ *unreadyNode) bool { return !unready[uid] })
 	return recovered
 }
 
-// IsSilent reports whether the Node's kubelet has stopped reporting.
-func IsSilent(node *v1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
-		return c.Type == v1.NodeReady && c.Status == v1.ConditionUnknown
-	})
-}
-
 // fleet returns the VM of every managed Node.
 func (c *Controller) fleet(all []*v1.Node) (keys []plan.VMKey) {
 	for _, current := range all {
-		if node := c.policy.NodeOf(current, c.cloud.Identify); node.Exempt == "" && node.VM != "" {
+		if node := c.NodeOf(current); node.Exempt == "" && node.VM != "" {
 			keys = append(keys, node.VMKey())
 		}
 	}
 	return keys
 }
 
-// isDue slows lookups down as a Node stays as it is. Where the route
-// controller's lists show no change, they stand in for ours.
-func (c *Controller) isDue(w *unreadyNode, now time.Time) bool {
-	listed := c.cloud.VM(w.key)
-	switch w.decision.Action {
-	case Delete:
+// isDue reports whether the VM needs a lookup of our own. The route controller's lookups stand in for ours while they find the VM.
+func (c *Controller) isDue(w *unreadyNode, read plan.VMRead, now time.Time) bool {
+	last := w.decidedAt
+	if read.Found() {
+		last = read.Began
+	}
+	// Lookups slow down as a Node stays as it is.
+	gap := max(c.MonitorPeriod, min(now.Sub(w.since)/2, maxLookupGap))
+	switch {
+	case !w.IsSilent():
+		// A joining Node is unready until its network plugin starts. One more list for each join would use up GCE's quota.
+		gap = max(gap, maxLookupGap)
+	case last.Before(w.since), last.Before(w.decision.Due) && !now.Before(w.decision.Due):
 		return true
-	case Taint, Untaint:
-		if isShutDown(w.node) != (w.decision.Action == Taint) {
-			return true
-		}
-	case Wait, Hold:
-		if w.looked.Before(w.decision.Due) && !now.Before(w.decision.Due) {
-			return true
-		}
-	case Leave:
+	case w.decision.Action != Hold && read.Missing():
+		gap = c.MonitorPeriod
 	}
-	// A joining Node is unready until its network plugin starts. Its VM has just
-	// been seen running, and one more list for each join would use up GCE's quota.
-	running := listed.Found() && listed.VM.State == providers.StateRunning && now.Sub(listed.Began) < maxLookupGap
-	if running && c.periodic && w.looked.IsZero() && !IsSilent(w.node) && !isShutDown(w.node) {
-		return false
-	}
-	if w.looked.IsZero() || listedStateOf(listed) != w.listed {
-		return true
-	}
-	last := w.looked
-	if listed.Found() {
-		last = listed.Began
-	}
-	gap := max(c.options.MonitorPeriod, min(now.Sub(w.changed)/2, maxLookupGap))
 	// Half a period of slack keeps a late tick from skipping a turn.
-	return now.Sub(last) >= gap-c.options.MonitorPeriod/2
+	return now.Sub(last) >= gap-c.MonitorPeriod/2
 }
 
 // gather reads the cloud for the unready Nodes. It returns nothing if it is cut short.
@@ -174,88 +142,66 @@ func (c *Controller) gather(ctx context.Context, start time.Time, due []*unready
 	fleet := c.fleet(all)
 	var keys []plan.VMKey
 	for _, w := range due {
-		keys = append(keys, w.key)
+		keys = append(keys, w.VMKey())
 	}
-	missing := func(key plan.VMKey) bool { return c.cloud.VM(key).Missing() }
+	missing := func(key plan.VMKey) bool { return c.Cloud.VM(key).Missing() }
 	// If one is missing, read them all: that shows whether the credentials see any VM, and how many are missing.
-	if !slices.ContainsFunc(keys, missing) && c.cloud.AwaitSweep(ctx, start, keys...) != nil {
+	if !slices.ContainsFunc(keys, missing) && c.Cloud.AwaitSweep(ctx, start, keys...) != nil {
 		return nil
 	}
-	if slices.ContainsFunc(keys, missing) && c.cloud.AwaitSweep(ctx, start, slices.Concat(fleet, keys)...) != nil {
+	if slices.ContainsFunc(keys, missing) && c.Cloud.AwaitSweep(ctx, start, slices.Concat(fleet, keys)...) != nil {
 		return nil
 	}
 	notFound, verified := 0, false
 	for _, key := range fleet {
-		read := c.cloud.VM(key)
+		read := c.Cloud.VM(key)
 		verified = verified || read.Found() && read.Began.After(start)
 		if read.Missing() {
 			notFound++
 		}
 	}
 	c.setBrake(ctx, notFound, len(fleet))
+	return c.evidenceFor(ctx, start, due, verified)
+}
 
-	evidence := map[*unreadyNode]Evidence{}
-	var unlisted []providers.VMID
-	gone := c.goneTargets()
+// evidenceFor asks again, by its ID, for each VM that may cost its Node, since lists leave VMs out by mistake.
+func (c *Controller) evidenceFor(ctx context.Context, start time.Time, due []*unreadyNode, verified bool) map[*unreadyNode]Evidence {
+	evidence, gone := map[*unreadyNode]Evidence{}, GoneVMs(c.Cloud.Routes())
+	unlisted := sets.New[providers.VMID]()
 	for _, w := range due {
-		read := c.cloud.VM(w.key)
-		w.listed = listedStateOf(read)
-		evidence[w] = Evidence{
-			VM: w.key.ID, Answer: read.Answer, At: start, Uninitialized: w.uninitialized, Braking: c.braking,
-			CredentialsVerified: verified || gone.Has(w.key.ID), MayBeElsewhere: c.visibility[w.node.UID].mayBeElsewhere,
-		}
-		if read.Missing() && evidence[w].CredentialsVerified && w.key.ID != "" {
-			unlisted = append(unlisted, w.key.ID)
+		read := c.Cloud.VM(w.VMKey())
+		e := NewEvidence(w.Node, read, gone, start)
+		e.Braking, e.CredentialsVerified = c.braking, e.CredentialsVerified || verified
+		if evidence[w] = e; read.Missing() && e.CredentialsVerified && e.Silent && e.VM != "" {
+			unlisted.Insert(e.VM)
 		}
 	}
-	c.askByID(ctx, unlisted, evidence)
-	return evidence
-}
-
-// goneTargets returns the VMs that our routes lead to, and that the cloud says on those routes are gone.
-func (c *Controller) goneTargets() sets.Set[providers.VMID] {
-	gone := sets.New[providers.VMID]()
-	for _, route := range c.cloud.Routes().Routes {
-		if route.TargetGone && route.Owner == providers.OwnerCluster {
-			gone.Insert(route.Target)
-		}
-	}
-	return gone
-}
-
-// askByID asks again for the VMs that a list left out, since lists do that by mistake.
-func (c *Controller) askByID(ctx context.Context, ids []providers.VMID, evidence map[*unreadyNode]Evidence) {
-	if len(ids) == 0 {
-		return
+	if len(unlisted) == 0 {
+		return evidence
 	}
 	ctx, cancel := context.WithTimeout(ctx, byIDTimeout)
 	defer cancel()
-	slices.Sort(ids)
-	ids = slices.Compact(ids)
-	answers := c.cloud.GetVMs(ctx, ids)
+	answers := c.Cloud.GetVMs(ctx, sets.List(unlisted))
 	for w, e := range evidence {
-		if _, asked := slices.BinarySearch(ids, e.VM); asked {
+		if unlisted.Has(e.VM) {
 			e.Answer = inventory.AnswerFor(answers, e.VM)
 			evidence[w] = e
 		}
 	}
+	return evidence
 }
 
 func (c *Controller) decide(w *unreadyNode, e Evidence) {
 	misses := w.decision.Misses
-	if c.cloud.VM(w.key).LastSeen.After(misses.First) {
+	if c.Cloud.VM(w.VMKey()).LastSeen.After(misses.First) {
 		// Somebody's list has shown the VM since the run began.
 		misses = Misses{}
 	}
-	decision := c.options.Decide(e, misses)
-	if decision.Action != w.decision.Action {
-		w.changed = e.At
-	}
-	w.decision, w.looked = decision, e.At
+	w.decision, w.decidedAt = c.Decide(e, misses), e.At
 }
 
 func (c *Controller) setBrake(ctx context.Context, notFound, total int) {
-	braking := c.policy.Brakes(notFound, total)
+	braking := c.Policy.Brakes(notFound, total)
 	if braking && !c.braking {
 		klog.FromContext(ctx).Error(nil, "The brake is on: many Nodes' VMs are not found at once, so deletions wait longer. "+
 			"Unless the cluster is shrinking, check the credentials", "notFound", notFound, "nodes", total)

@@ -1,142 +1,176 @@
-// Package prober is the manager's side of the probe. For each node whose routes
-// are confirmed it picks peers, challenges the node's probe pod, and reports the
-// result to the route controller. It never writes to a Node.
+// Package prober is the manager's side of the probe. It tells each node's probe
+// which peers to call, and turns the results into two decisions: whether a new
+// node's gate may open (newnode.go), and whether a node in service is cut off
+// (inservice.go). See internal/probe for the protocol.
 //
-// See internal/probe for the protocol.
+// One loop looks at every node. It waits for no request: requests.go talks to
+// the probes, and marks.go writes to the Nodes.
 package prober
 
 import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
+	"golang.org/x/time/rate"
 	v1 "k8s.io/api/core/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/record"
-	cloudproviderapi "k8s.io/cloud-provider/api"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/routegate/routegate/internal/kube"
 	"github.com/routegate/routegate/internal/metrics"
 	"github.com/routegate/routegate/internal/plan"
 )
 
-const workers = 16
+const (
+	// tick is how often deadlines are looked at, while some node has one.
+	tick = time.Second
+	// After a pass the loop rests for minRest plus restFactor times the pass's duration.
+	// Changes that come together then share a pass, and a large cluster does not keep a core busy.
+	minRest     = time.Millisecond
+	restFactor  = 4
+	markWorkers = 4
+)
 
-// Routes is the route controller's state. It says which nodes the read-back confirms, and takes the results.
+// Routes is the route controller. It says which nodes the cloud confirms, and takes the results for new nodes.
 type Routes interface {
 	Confirmation(nodeName string) (plan.Confirmation, bool)
 	OnConfirmationChange(func(nodeName string))
 	SetProbeResult(nodeName string, result plan.ProbeResult)
+	ReadRoutesNow()
 }
 
 // Config is what a Controller works with.
 type Config struct {
-	Client    kubernetes.Interface
-	Nodes     coreinformers.NodeInformer
-	Routes    Routes
-	Namespace string
-	// Enforce is set when gates wait for the probe. Then only gated nodes are
-	// probed. Otherwise every node is, until it passes.
-	Enforce  bool
-	TaintKey string
+	Options
+	// Client is for the probe's pods and for events.
+	Client kubernetes.Interface
+	Nodes  coreinformers.NodeInformer
+	// NodeWriter is nil if nothing may be written to a Node.
+	NodeWriter corev1.NodeInterface
+	Routes     Routes
+	// GateTaint is the key of the gate's taint.
+	GateTaint string
 	// FirewallRemedy names what usually drops pod traffic on this cloud.
 	FirewallRemedy string
+	// Warn reports a fault of the whole cluster.
+	Warn func(reason, message string)
 }
 
 // Controller probes nodes.
 type Controller struct {
 	Config
-	queue     kube.Queue
-	pods      *podCache
-	peers     peerPool
-	recorder  record.EventRecorder
-	following sync.WaitGroup
+	wake     kube.Signal
+	pods     *podCache
+	recorder kube.Recorder
+	// marks queues the Nodes whose condition or taint must be written.
+	marks      kube.Queue
+	background sync.WaitGroup
+	started    time.Time
+	// budgets keep a fault that affects thousands of nodes from flooding the API server.
+	budgets    map[urgency]*rate.Limiter
+	routeReads *rate.Limiter
 
-	// mu guards the map. A nodeProbe itself belongs to the worker that has its node's name.
-	mu     sync.Mutex
-	probes map[string]*nodeProbe
+	// mu guards the fields below, and is locked for the whole of a pass.
+	mu    sync.Mutex
+	nodes map[string]*nodeState
+	// workedAt is when two nodes in service were last shown to pass with each other.
+	workedAt map[family]time.Time
+	// widespread lasts while too many nodes fail for any to be tainted, and warned is set once that has been said.
+	widespread lasting
+	warned     bool
 }
 
 // New returns a Controller that has not started.
 func New(config Config) *Controller {
-	c := &Controller{Config: config, queue: kube.NewQueue("probe"), probes: map[string]*nodeProbe{}}
-	config.Routes.OnConfirmationChange(c.queue.Add)
+	shared := rate.NewLimiter(10, 20)
+	c := &Controller{
+		Config: config, wake: kube.NewSignal(),
+		budgets:    map[urgency]*rate.Limiter{firstForNewNode: rate.NewLimiter(rate.Inf, 0), forDecision: shared, forNewPeers: shared, routine: rate.NewLimiter(1, 5)},
+		routeReads: rate.NewLimiter(rate.Every(routeReadSpacing), 1),
+		nodes:      map[string]*nodeState{}, workedAt: map[family]time.Time{},
+	}
+	config.Routes.OnConfirmationChange(func(string) { c.wake.Send() })
 	return c
 }
 
 // Run probes until ctx is done.
-func (c *Controller) Run(ctx context.Context) error {
-	defer c.queue.ShutDown()
+func (c *Controller) Run(ctx context.Context) (err error) {
+	defer c.background.Wait()
+	c.marks = kube.NewQueue(ctx, "probe", c.NodeWriter, c.Nodes)
 	metrics.StartProbing()
-	c.recorder = kube.Recorder(ctx, c.Client, "routegate-probe")
-	var err error
-	if c.pods, err = watchPods(ctx, c.Config, c.queue.Add); err != nil {
+	c.started, c.recorder = time.Now(), kube.NewRecorder(ctx, c.Client, "routegate-probe")
+	if c.pods, err = watchPods(ctx, c.Client, c.Namespace, c.wake.Send); err != nil {
 		return err
 	}
 	err = kube.Watch(ctx, c.Nodes, func(old, node *v1.Node, _ bool) {
-		if node == nil {
-			node = old
+		if old == nil || node == nil || c.factsOf(old) != c.factsOf(node) {
+			c.wake.Send()
 		}
-		c.queue.Add(node.Name)
 	})
 	if err != nil {
 		return err
 	}
-	c.queue.Work(ctx, workers, c.sync)
-	c.following.Wait()
-	for _, s := range c.probes {
-		s.end()
+	c.background.Go(func() { c.marks.Work(ctx, markWorkers, c.writeMark) })
+	for ctx.Err() == nil {
+		began := time.Now()
+		var deadline <-chan time.Time
+		if atRest := c.pass(ctx, began); !atRest {
+			deadline = time.After(tick)
+		}
+		time.Sleep(minRest + restFactor*time.Since(began))
+		select {
+		case <-ctx.Done():
+		case <-c.wake:
+		case <-deadline:
+		}
 	}
 	return nil
 }
 
-func (c *Controller) sync(ctx context.Context, name string) error {
-	confirmation, confirmed := c.Routes.Confirmation(name)
-	node, err := c.Nodes.Lister().Get(name)
-	// Before initialisation a Node has no address at which the API server could read a log.
-	confirmed = confirmed && err == nil && node.UID == confirmation.UID && !plan.HasTaint(node, cloudproviderapi.TaintExternalCloudProvider)
-	gated := confirmed && plan.HasTaint(node, c.TaintKey)
-
-	var pod probePod
-	if confirmed {
-		pod = c.pods.on(node)
-	}
-	if pod.usable() && plan.IsReady(node) {
-		repels := func(taint v1.Taint) bool { return taint.Effect != v1.TaintEffectPreferNoSchedule }
-		c.peers.put(peer{node: name, pod: pod, confirmation: confirmation, gated: gated, takesPods: !slices.ContainsFunc(node.Spec.Taints, repels)})
-	} else {
-		c.peers.remove(name)
-	}
-
-	wanted := gated || confirmed && !c.Enforce
-	s := c.load(name)
-	if s != nil && (!wanted || s.confirmation != confirmation) {
-		s.end()
-		s = nil
-	}
-	if s == nil && wanted {
-		s = newNodeProbe(c, node, confirmation)
-	}
-	c.store(name, s)
-	if s != nil && !s.done {
-		s.advance(ctx, node, pod)
-	}
-	return nil
-}
-
-func (c *Controller) load(name string) *nodeProbe {
+// pass looks at every node, and reports whether there is nothing to do until something changes.
+func (c *Controller) pass(ctx context.Context, now time.Time) (atRest bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.probes[name]
+	all := c.refresh(now)
+	c.choosePeers(all, now)
+	c.judgeNodesInService(ctx, all, now)
+	c.judgeNewNodes(ctx, all, now)
+	c.startRequests(ctx, all, now)
+
+	atRest = true
+	failing := map[plan.Cause]int{}
+	var failingNames, cutOffNames []string
+	for _, s := range all {
+		if s.failure.lasted(now, reportAfter) {
+			failing[s.problem.Cause]++
+			failingNames = append(failingNames, s.node.Name)
+		}
+		if s.markedAsCutOff() {
+			cutOffNames = append(cutOffNames, s.node.Name)
+		}
+		c.queueMark(s, now)
+		atRest = atRest && s.atRest(now)
+	}
+	slices.Sort(failingNames)
+	slices.Sort(cutOffNames)
+	metrics.NameNodes(metrics.ProblemProbe, failingNames)
+	metrics.NameNodes(metrics.ProblemCutOff, cutOffNames)
+	for cause := range plan.Remedies {
+		if cause.IsProbe() && cause != plan.CauseProbePending {
+			metrics.ProbeFailingNodes.WithLabelValues(string(cause)).Set(float64(failing[cause]))
+		}
+	}
+	return atRest
 }
 
-func (c *Controller) store(name string, s *nodeProbe) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if s == nil {
-		delete(c.probes, name)
-	} else {
-		c.probes[name] = s
+// announce records an event on the Node, and logs it. Only warnings are logged at the default verbosity.
+func (c *Controller) announce(ctx context.Context, s *nodeState, kind, reason, message string) {
+	if kind == v1.EventTypeNormal {
+		ctx = klog.NewContext(ctx, klog.FromContext(ctx).V(2))
 	}
+	c.recorder.Announce(ctx, s.node, kind, reason, message)
 }

@@ -1,5 +1,6 @@
 // Package fakeprobe stands in for the probe's DaemonSet, the kubelets and the
-// pod network, on virtual time. It serves pods and their logs to the manager.
+// pod network, on virtual time. Each pod runs the real probe.Monitor, and the
+// manager is served the pods and their logs.
 package fakeprobe
 
 import (
@@ -12,6 +13,7 @@ import (
 	"path"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -27,6 +29,8 @@ import (
 
 	"github.com/routegate/routegate/internal/probe"
 )
+
+var podResource = v1.SchemeGroupVersion.WithResource("pods")
 
 // Faults are what can go wrong between the manager and a probe.
 type Faults struct {
@@ -44,20 +48,30 @@ type DaemonSet struct {
 	API *fake.Clientset
 	// Network decides how a call from a node ends, once the expected probe has been found at its address.
 	Network func(node string, call probe.Call) probe.Outcome
-	// OnPass, if set, is told of each pass as the probe makes it.
+	// LosesLargePackets, if set, decides whether full-size packets are lost on a call that passes.
+	LosesLargePackets func(node string, call probe.Call) bool
+	// OnPass, if set, is told of each pass in every IP family, as the probe prints it.
 	OnPass func(node string)
+	// Program is what each pod runs. It is the monitor's Run, unless a test stands in for another version.
+	Program func(context.Context, *probe.Monitor) error
 
-	mu      sync.Mutex
-	faults  Faults
-	pods    map[string]*pod
-	created int
-	streams int
+	mu     sync.Mutex
+	faults Faults
+	// pods are by node, and named by their own names.
+	pods, named                   map[string]*pod
+	created, streams, logRequests int
 }
 
 type pod struct {
 	*v1.Pod
 	stop func()
-	// log is guarded by the DaemonSet's mu. grown is closed and replaced with each line.
+	// challenged is closed when the first challenge is delivered.
+	challenged chan struct{}
+	// The rest is guarded by the DaemonSet's mu.
+	challenge []byte
+	// frozen is set once the pod's probe and kubelet have died, with nobody to say so.
+	frozen bool
+	// grown is closed and replaced with each line of the log.
 	log   [][]byte
 	grown chan struct{}
 }
@@ -65,8 +79,9 @@ type pod struct {
 // New returns a DaemonSet without pods, on a network that works.
 func New() *DaemonSet {
 	return &DaemonSet{
-		API: fake.NewSimpleClientset(), pods: map[string]*pod{},
+		API: fake.NewSimpleClientset(), pods: map[string]*pod{}, named: map[string]*pod{},
 		Network: func(string, probe.Call) probe.Outcome { return probe.Passed },
+		Program: func(ctx context.Context, monitor *probe.Monitor) error { return monitor.Run(ctx) },
 	}
 }
 
@@ -92,7 +107,7 @@ func (d *DaemonSet) Start(node string, cidrs []netip.Prefix, edits ...func(*v1.P
 		Spec: v1.PodSpec{NodeName: node},
 		Status: v1.PodStatus{
 			Phase:             v1.PodRunning,
-			ContainerStatuses: []v1.ContainerStatus{{State: v1.ContainerState{Running: &v1.ContainerStateRunning{}}}},
+			ContainerStatuses: []v1.ContainerStatus{{Name: probe.Container, State: v1.ContainerState{Running: &v1.ContainerStateRunning{}}}},
 		},
 	}
 	for _, cidr := range cidrs {
@@ -101,8 +116,42 @@ func (d *DaemonSet) Start(node string, cidrs []netip.Prefix, edits ...func(*v1.P
 	for _, edit := range edits {
 		edit(object)
 	}
-	d.pods[node] = &pod{Pod: object, stop: func() {}, grown: make(chan struct{})}
+	ctx, stop := context.WithCancel(context.Background())
+	p := &pod{Pod: object, stop: stop, challenged: make(chan struct{}), grown: make(chan struct{})}
+	d.pods[node], d.named[name] = p, p
 	utilruntime.Must(d.API.Tracker().Add(object))
+	if statuses := object.Status.ContainerStatuses; len(statuses) > 0 && statuses[0].State.Running != nil {
+		go d.run(ctx, p)
+	}
+}
+
+// SetStatus is the kubelet reporting on the node's pod.
+func (d *DaemonSet) SetStatus(node string, status v1.PodStatus) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	object, err := d.API.Tracker().Get(podResource, probe.DefaultNamespace, d.pods[node].Name)
+	utilruntime.Must(err)
+	object.(*v1.Pod).Status = status
+	utilruntime.Must(d.API.Tracker().Update(podResource, object, probe.DefaultNamespace))
+}
+
+// Freeze ends the node's probe and kubelet, as when its VM dies. The pod's status stays as it is.
+func (d *DaemonSet) Freeze(node string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if p := d.pods[node]; p != nil {
+		p.stop()
+		p.frozen = true
+	}
+}
+
+// Close ends every probe.
+func (d *DaemonSet) Close() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, p := range d.pods {
+		p.stop()
+	}
 }
 
 // Delete removes the node's pod, if it has one.
@@ -112,15 +161,16 @@ func (d *DaemonSet) Delete(node string) {
 	if p := d.pods[node]; p != nil {
 		p.stop()
 		delete(d.pods, node)
-		utilruntime.Must(d.API.Tracker().Delete(v1.SchemeGroupVersion.WithResource("pods"), p.Namespace, p.Name))
+		delete(d.named, p.Name)
+		utilruntime.Must(d.API.Tracker().Delete(podResource, p.Namespace, p.Name))
 	}
 }
 
-// Has reports whether the node has a pod.
+// Has reports whether the node has a pod that is not frozen.
 func (d *DaemonSet) Has(node string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.pods[node] != nil
+	return d.pods[node] != nil && !d.pods[node].frozen
 }
 
 // Streams returns how many logs are being followed.
@@ -130,81 +180,102 @@ func (d *DaemonSet) Streams() int {
 	return d.streams
 }
 
-// run does with a challenge what probe.Watch does.
-func (d *DaemonSet) run(ctx context.Context, p *pod, challenge probe.Challenge) {
-	var printed []probe.Attempt
-	for pause := 200 * time.Millisecond; ; pause = time.Second {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
-		result := probe.Result{Challenge: challenge.ID}
-		for _, call := range challenge.Calls {
-			result.Attempts = append(result.Attempts, probe.Attempt{Call: call, Outcome: d.outcome(p, call), Detail: "simulated"})
-		}
-		passed := result.Answers(challenge.Calls)
-		if passed && d.OnPass != nil {
-			d.OnPass(p.Spec.NodeName)
-		}
-		if !slices.Equal(printed, result.Attempts) {
-			printed = result.Attempts
-			d.print(p, result)
-		}
-		if passed {
-			return
-		}
+// Requests returns how many requests there have been for pods and their logs.
+func (d *DaemonSet) Requests() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.logRequests + len(d.API.Actions())
+}
+
+func (d *DaemonSet) run(ctx context.Context, p *pod) {
+	var ready atomic.Bool
+	monitor := probe.Monitor{
+		ReadChallenge: func() ([]byte, error) {
+			// A ready probe without a challenge only polls for one, which is costly to simulate.
+			if ready.Load() {
+				select {
+				case <-p.challenged:
+				case <-ctx.Done():
+				}
+			}
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			return p.challenge, nil
+		},
+		Call: func(_ context.Context, call probe.Call, large bool) probe.Attempt { return d.call(p, call, large) },
+		SetReady: func(now bool) error {
+			if ready.Swap(now) != now {
+				time.AfterFunc(readinessDelay, func() { d.setReady(p, ready.Load()) })
+			}
+			return nil
+		},
+		Log: logWriter{d, p},
+	}
+	_ = d.Program(ctx, &monitor)
+}
+
+// readinessDelay is how long the kubelet takes to notice.
+const readinessDelay = 3 * time.Second
+
+func (d *DaemonSet) setReady(p *pod, ready bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if object, err := d.API.Tracker().Get(podResource, p.Namespace, p.Name); err == nil && !p.frozen {
+		object.(*v1.Pod).Status.ContainerStatuses[0].Ready = ready
+		utilruntime.Must(d.API.Tracker().Update(podResource, object, p.Namespace))
 	}
 }
 
-func (d *DaemonSet) outcome(caller *pod, call probe.Call) probe.Outcome {
+func (d *DaemonSet) call(caller *pod, call probe.Call, large bool) probe.Attempt {
 	d.mu.Lock()
 	peer := d.pods[call.Node]
+	answers := peer != nil && !peer.frozen && string(peer.UID) == call.Pod
 	d.mu.Unlock()
-	if peer == nil || string(peer.UID) != call.Pod {
-		return probe.NoAnswer
+	attempt := probe.Attempt{Call: call, Outcome: probe.NoAnswer}
+	if answers {
+		attempt.Outcome = d.Network(caller.Spec.NodeName, call)
 	}
-	return d.Network(caller.Spec.NodeName, call)
+	if attempt.Outcome != probe.Passed {
+		attempt.Detail = "simulated"
+		time.Sleep(time.Second)
+	} else if large && d.LosesLargePackets != nil {
+		attempt.LosesLargePackets = d.LosesLargePackets(caller.Spec.NodeName, call)
+	}
+	return attempt
 }
 
-func (d *DaemonSet) print(p *pod, result probe.Result) {
-	line, err := json.Marshal(result)
-	utilruntime.Must(err)
+type logWriter struct {
+	daemonSet *DaemonSet
+	pod       *pod
+}
+
+func (w logWriter) Write(line []byte) (int, error) {
+	d, p := w.daemonSet, w.pod
+	var result probe.Result
+	if d.OnPass != nil && json.Unmarshal(line, &result) == nil && probe.AllFamiliesPass(result.Attempts) {
+		d.OnPass(p.Spec.NodeName)
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.faults.Lose {
-		return
+	if line := slices.Clone(line); !d.faults.Lose {
+		time.AfterFunc(d.faults.Delay, func() {
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			p.log = append(p.log, line)
+			close(p.grown)
+			p.grown = make(chan struct{})
+		})
 	}
-	time.AfterFunc(d.faults.Delay, func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		p.log = append(p.log, append(line, '\n'))
-		close(p.grown)
-		p.grown = make(chan struct{})
-	})
+	return len(line), nil
 }
 
-// named needs mu held.
-func (d *DaemonSet) named(name string) *pod {
-	for _, p := range d.pods {
-		if p.Name == name {
-			return p
-		}
-	}
-	return nil
-}
-
-// deliver is the kubelet copying the annotation into the pod's file.
+// deliver is the kubelet copying the annotation into the pod's file. It needs mu held.
 func (d *DaemonSet) deliver(object *v1.Pod) {
-	var challenge probe.Challenge
-	utilruntime.Must(json.Unmarshal([]byte(object.Annotations[probe.Annotation]), &challenge))
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if p := d.named(object.Name); p != nil && !d.faults.Deaf {
-		p.stop()
-		ctx, stop := context.WithTimeout(context.Background(), probe.ChallengeLifetime)
-		p.stop = stop
-		go d.run(ctx, p, challenge)
+	if p := d.named[object.Name]; p != nil && !d.faults.Deaf {
+		if p.challenge == nil {
+			close(p.challenged)
+		}
+		p.challenge = []byte(object.Annotations[probe.Annotation])
 	}
 }
 
@@ -212,11 +283,11 @@ func (d *DaemonSet) deliver(object *v1.Pod) {
 func (d *DaemonSet) serveLog(req *http.Request) (*http.Response, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.faults.LogErr != nil {
+	if d.logRequests++; d.faults.LogErr != nil {
 		return nil, d.faults.LogErr
 	}
-	p := d.named(path.Base(req.URL.Path))
-	if p == nil {
+	p := d.named[path.Base(req.URL.Path)]
+	if p == nil || p.frozen {
 		return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody}, nil
 	}
 	body, out := io.Pipe()
@@ -275,6 +346,9 @@ type pods struct {
 }
 
 func (p pods) Patch(ctx context.Context, name string, kind types.PatchType, data []byte, options metav1.PatchOptions, subresources ...string) (*v1.Pod, error) {
+	// The fake's patch reads and then writes, and must not undo a kubelet's write in between.
+	p.daemonSet.mu.Lock()
+	defer p.daemonSet.mu.Unlock()
 	patched, err := p.PodInterface.Patch(ctx, name, kind, data, options, subresources...)
 	if err == nil {
 		p.daemonSet.deliver(patched)

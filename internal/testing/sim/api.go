@@ -25,6 +25,10 @@ type APIFaults struct {
 	WriteTime time.Duration
 	// WriteErr refuses every write, as an admission webhook can. See ErrWebhookConflict.
 	WriteErr error
+	// LoseReplies applies each write, and answers it with a timeout.
+	LoseReplies bool
+	// LateBy answers each write with a timeout at once, and judges it when that long has passed, even if its client has gone.
+	LateBy time.Duration
 	// ListErr fails every list, and leaves open watches alone.
 	ListErr error
 }
@@ -36,9 +40,10 @@ var ErrWebhookConflict error = apierrors.NewConflict(nodesResource, "", errors.N
 // status subresource, which client-go's fake lacks.
 type API struct {
 	corev1.NodeInterface
-	// OnWrite is told of each write by a client. After is nil for a deletion.
-	// Set it before the manager starts.
-	OnWrite func(before, after *v1.Node)
+	onWrite func(before, after *v1.Node)
+
+	// uidPrefix keeps two clusters' UIDs apart.
+	uidPrefix string
 
 	mu    sync.Mutex
 	nodes map[string]*v1.Node
@@ -133,7 +138,7 @@ func (a *API) Add(node *v1.Node) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.added++
-	node.UID, node.CreationTimestamp = types.UID(fmt.Sprint("uid-", a.added)), metav1.Now()
+	node.UID, node.CreationTimestamp = types.UID(fmt.Sprint(a.uidPrefix, "uid-", a.added)), metav1.Now()
 	a.store(watch.Added, node)
 }
 

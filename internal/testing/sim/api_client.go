@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -126,6 +127,20 @@ func (a *API) write(ctx context.Context, name string, kind watch.EventType, chan
 	if faults.WriteErr != nil {
 		return nil, faults.WriteErr
 	}
+	if faults.LateBy > 0 {
+		time.AfterFunc(faults.LateBy, func() { _, _ = a.apply(name, kind, change) })
+		return nil, errTimeout
+	}
+	after, err := a.apply(name, kind, change)
+	if faults.LoseReplies {
+		return nil, errTimeout
+	}
+	return after, err
+}
+
+var errTimeout = apierrors.NewTimeoutError("the request did not complete in time", 0)
+
+func (a *API) apply(name string, kind watch.EventType, change func(current *v1.Node) (*v1.Node, error)) (*v1.Node, error) {
 	a.mu.Lock()
 	before := a.nodes[name]
 	after, err := a.get(name)
@@ -140,13 +155,21 @@ func (a *API) write(ctx context.Context, name string, kind watch.EventType, chan
 		return nil, err
 	}
 	a.store(kind, after)
+	written := a.onWrite
 	a.mu.Unlock()
-	if a.OnWrite != nil && kind == watch.Deleted {
-		a.OnWrite(before, nil)
-	} else if a.OnWrite != nil {
-		a.OnWrite(before, after)
+	if written != nil && kind == watch.Deleted {
+		written(before, nil)
+	} else if written != nil {
+		written(before, after)
 	}
 	return after.DeepCopy(), nil
+}
+
+// OnWrite has written told of each write by a client. After is nil for a deletion.
+func (a *API) OnWrite(written func(before, after *v1.Node)) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.onWrite = written
 }
 
 // Update implements NodeInterface.

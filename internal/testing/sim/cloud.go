@@ -36,6 +36,8 @@ type Faults struct {
 	WriteGap time.Duration
 	// Quota, if set, limits the routes in each table. A negative one allows none.
 	Quota int
+	// DeniedTable refuses every write to one table, and FullTable has room for no more routes.
+	DeniedTable, FullTable providers.TableID
 	// Unlisted is left out of lists. Denied is not found even by ID.
 	Unlisted, Denied providers.VMID
 	// WrongAccount shows no VM and no table.
@@ -46,9 +48,36 @@ type Faults struct {
 // test that embeds it to replace a write must replace WithGuard too.
 type Cloud struct {
 	*model
+	*hooks
 	guard providers.Guard
 	// process is the manager that makes the calls, if there is one.
 	process *manager
+}
+
+// hooks are told what one cluster's calls do to the routes, with the state before.
+type hooks struct {
+	onRemove, onCreate func(Route, State)
+}
+
+// OnRemove has removed told of each route that this cluster's calls take away.
+func (c *Cloud) OnRemove(removed func(route Route, before State)) {
+	c.landing.Lock()
+	defer c.landing.Unlock()
+	c.onRemove = removed
+}
+
+// BetweenWrites runs judge while no write has landed whose hooks have yet to run.
+func (c *Cloud) BetweenWrites(judge func()) {
+	c.landing.Lock()
+	defer c.landing.Unlock()
+	judge()
+}
+
+// OnCreate has created told of each route that this cluster's calls add.
+func (c *Cloud) OnCreate(created func(route Route, before State)) {
+	c.landing.Lock()
+	defer c.landing.Unlock()
+	c.onCreate = created
 }
 
 // model is what all callers of one cloud share.
@@ -56,8 +85,9 @@ type model struct {
 	Flavour
 	// The times that calls take start as the constants of the same names.
 	ReadTime, WriteTime, HangTime time.Duration
-	// OnRemove is told of each route that a call takes away, with the state before.
-	OnRemove func(Route, State)
+
+	// landing is held from a write's change of the state until its hooks have run.
+	landing sync.Mutex
 
 	mu      sync.Mutex
 	history []State
@@ -71,8 +101,8 @@ type model struct {
 
 // NewCloud returns a cloud with one table and nothing else.
 func NewCloud(flavour Flavour) *Cloud {
-	first := State{Tables: []providers.TableID{MainTable}, VMs: map[providers.VMID]providers.VM{}}
-	return &Cloud{model: &model{
+	first := State{Tables: []providers.TableID{MainTable}, VMs: map[providers.VMID]providers.VM{}, suspended: map[providers.VMID]time.Time{}}
+	return &Cloud{hooks: &hooks{}, model: &model{
 		Flavour: flavour, ReadTime: ReadTime, WriteTime: WriteTime, HangTime: HangTime,
 		history: []State{first}, calls: map[string]int{}, zones: map[providers.VMID]string{},
 	}}
@@ -158,6 +188,16 @@ func (c *Cloud) SetState(name string, state providers.State) {
 			vm.Started = time.Now()
 		}
 		vm.State = state
+	})
+}
+
+// Suspend suspends a VM. It reads as stopped, and SetState resumes it.
+func (c *Cloud) Suspend(name string) {
+	c.SetState(name, providers.StateStopped)
+	c.Change(func(s *State) {
+		if id := providers.VMID(name); c.Multipath {
+			s.suspended[id] = s.VMs[id].Started
+		}
 	})
 }
 

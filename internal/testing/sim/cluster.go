@@ -29,7 +29,7 @@ import (
 func init() {
 	klog.SetLogger(logr.Discard())
 	// The stock handlers sleep by the real clock's last error, which is years away from a bubble's.
-	utilruntime.ErrorHandlers = nil //nolint:reassign // See above.
+	utilruntime.ErrorHandlers = nil
 }
 
 // ClusterRange holds every IPv4 pod CIDR.
@@ -54,8 +54,12 @@ type Cluster struct {
 	NoCloudNode, NoRoutes bool
 	// CloudPodCIDRs is --allocate-node-cidrs --cidr-allocator-type=CloudAllocator.
 	CloudPodCIDRs bool
+	// Pools turn routegate's allocator on.
+	Pools []plan.Pool
+	// Logger gets each manager's log. The zero one discards it.
+	Logger logr.Logger
 	// Configure, if set, has the last word on what each manager is started with.
-	Configure func(*wiring.Settings, *wiring.Process)
+	Configure func(*wiring.Controllers, *wiring.Process)
 
 	manager    *manager
 	lateWrites atomic.Int64
@@ -87,6 +91,13 @@ func New(flavour Flavour) *Cluster {
 	return c
 }
 
+// Neighbour returns a second cluster in the same network, with the same name and cluster CIDR.
+func (c *Cluster) Neighbour() *Cluster {
+	other := New(c.Cloud.Flavour)
+	other.Cloud.model, other.API.uidPrefix = c.Cloud.model, "neighbour-"
+	return other
+}
+
 // Client returns a client of the API server.
 func (c *Cluster) Client() kubernetes.Interface {
 	return kube.Intercept(c.Other, func(corev1.NodeInterface) corev1.NodeInterface { return c.API })
@@ -95,7 +106,7 @@ func (c *Cluster) Client() kubernetes.Interface {
 // NewNode returns a Ready Node as a kubelet with an external cloud provider registers it.
 func NewNode(name string, ranges ...netip.Prefix) *v1.Node {
 	node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}}}
-	node.Spec.Taints = kube.WithTaint(nil, cloudproviderapi.TaintExternalCloudProvider)
+	kube.SetTaint(node, cloudproviderapi.TaintExternalCloudProvider, true)
 	for _, podCIDR := range ranges {
 		node.Spec.PodCIDRs = append(node.Spec.PodCIDRs, podCIDR.String())
 	}
@@ -148,7 +159,10 @@ func (c *Cluster) SetReady(name string, ready bool) {
 	if ready {
 		status = v1.ConditionTrue
 	}
-	c.API.Edit(name, func(node *v1.Node) { SetCondition(node, v1.NodeReady, status, "") })
+	c.API.Edit(name, func(node *v1.Node) {
+		SetCondition(node, v1.NodeReady, status, "")
+		node.Status.Conditions[len(node.Status.Conditions)-1].LastTransitionTime = metav1.Now()
+	})
 }
 
 // Power sets a VM's state, and its Node's readiness to match.
@@ -159,7 +173,7 @@ func (c *Cluster) Power(name string, state providers.State) {
 
 // Read returns a Node as the plan sees it.
 func (c *Cluster) Read(node *v1.Node) plan.Node {
-	return plan.Policy{Settings: plan.Settings(c.Options)}.NodeOf(node, c.Cloud.Identify)
+	return plan.Policy{Options: plan.Options(c.Options)}.NodeOf(node, c.Cloud.Identify)
 }
 
 // Events returns the messages of a node's events with this reason.

@@ -13,6 +13,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/routegate/routegate/internal/app/wiring"
 	"github.com/routegate/routegate/internal/controllers/nodeinit"
@@ -57,19 +58,21 @@ func (m *manager) checkLease() error {
 }
 
 // Start starts a manager that remembers nothing.
-func (c *Cluster) Start() {
-	ctx, stop := context.WithCancel(context.Background())
+func (c *Cluster) Start() { c.StartStandby()() }
+
+// StartStandby starts a manager that only watches the Nodes, until lead is called.
+func (c *Cluster) StartStandby() (lead func()) {
+	ctx, stop := context.WithCancel(klog.NewContext(context.Background(), c.Logger))
 	m := &manager{stop: stop, resumed: make(chan struct{}), lateWrites: &c.lateWrites}
-	c.manager = m
 	backend := c.Backend
 	if backend == providers.Cloud(c.Cloud) {
-		backend = &Cloud{model: c.Cloud.model, process: m}
+		backend = &Cloud{model: c.Cloud.model, hooks: c.Cloud.hooks, process: m}
 	}
 	client := kube.Intercept(c.Other, func(corev1.NodeInterface) corev1.NodeInterface { return pausable{c.API, m} })
-	settings := wiring.Settings{
-		RunsCloudNode: !c.NoCloudNode, RunsRoutes: !c.NoRoutes, RunsLifecycle: true, CloudPodCIDRs: c.CloudPodCIDRs,
+	settings := wiring.Controllers{
+		RunsCloudNode: !c.NoCloudNode, RunsRoutes: !c.NoRoutes, RunsLifecycle: true, CloudPodCIDRs: c.CloudPodCIDRs, Pools: c.Pools,
 		Routes: c.Options, Lifecycle: nodelifecycle.DefaultOptions(),
-		Init: nodeinit.Options{Workers: nodeinit.DefaultWorkers, RefreshWorkers: 1, RefreshPeriod: 5 * time.Minute, ClusterCIDRs: c.Options.ClusterRanges},
+		Init: nodeinit.Options{Workers: nodeinit.DefaultWorkers, RefreshWorkers: 1, RefreshPeriod: 5 * time.Minute},
 	}
 	process := wiring.Process{
 		Client: client, WatchClient: client, CheckLease: m.checkLease, Warn: func(string, string) {},
@@ -78,7 +81,11 @@ func (c *Cluster) Start() {
 	if c.Configure != nil {
 		c.Configure(&settings, &process)
 	}
-	m.running.Go(func() { utilruntime.Must(wiring.Run(ctx, settings, process)) })
+	process.Nodes = kube.StartNodeCache(ctx, process.WatchClient)
+	return func() {
+		c.manager = m
+		m.running.Go(func() { utilruntime.Must(wiring.Run(ctx, settings, process)) })
+	}
 }
 
 // Stop stops the manager, and waits for the writes under way.

@@ -21,7 +21,7 @@ type Flavour struct {
 	Multipath bool
 	// NoReplace makes ReplaceRoute unsupported, as it always is with Multipath.
 	NoReplace bool
-	// SharedVPC keeps the routes in another project than the VMs, so no route says that its VM is gone.
+	// SharedVPC keeps the routes in another project than the VMs, so a route names an address and no VM.
 	SharedVPC bool
 }
 
@@ -39,6 +39,8 @@ type Route struct {
 	Name        string
 	// Foreign marks a route that is not the cluster's.
 	Foreign bool
+	// Created is when the route was made or last re-pointed.
+	Created time.Time
 	// via is the IPv6 range that the VM had when an IPv6 route was made, on a cloud that sticks to it.
 	via netip.Prefix
 }
@@ -50,15 +52,30 @@ type State struct {
 	VMs    map[providers.VMID]providers.VM
 	// Subnets gives the table of each VM.Subnet. It is empty if all use the cluster's tables.
 	Subnets map[string]providers.SubnetTable
-	at      time.Time
+	// suspended holds, by VM, the boot that was suspended. GCE goes on showing such a VM's routes as active.
+	suspended map[providers.VMID]time.Time
+	at        time.Time
 }
 
 func (s State) clone() State {
-	return State{Tables: slices.Clone(s.Tables), Routes: slices.Clone(s.Routes), VMs: maps.Clone(s.VMs), Subnets: maps.Clone(s.Subnets)}
+	return State{
+		Tables: slices.Clone(s.Tables), Routes: slices.Clone(s.Routes), VMs: maps.Clone(s.VMs),
+		Subnets: maps.Clone(s.Subnets), suspended: maps.Clone(s.suspended),
+	}
 }
 
 // Runs reports whether the VM is running.
 func (s State) Runs(id providers.VMID) bool { return s.VMs[id].State == providers.StateRunning }
+
+// Serves reports whether pods on the VM can be serving, as they are until a shutdown has finished.
+func (s State) Serves(id providers.VMID) bool {
+	return s.Runs(id) || s.VMs[id].State == providers.StateStopping
+}
+
+func (s State) isSuspended(id providers.VMID) bool {
+	boot, ok := s.suspended[id]
+	return ok && s.VMs[id].State == providers.StateStopped && s.VMs[id].Started.Equal(boot)
+}
 
 // Alive reports whether the VM runs or could run again.
 func (s State) Alive(id providers.VMID) bool {
@@ -69,23 +86,33 @@ func (s State) Alive(id providers.VMID) bool {
 // Routed is the oracle: would every packet for the pod CIDR reach the VM, and its answer get back?
 func (s State) Routed(id providers.VMID, podCIDR netip.Prefix) bool {
 	vm := s.VMs[id]
-	if !s.Runs(id) {
+	if !s.Serves(id) {
 		return false
 	}
 	if covers(vm.NativeRanges, podCIDR) {
 		return true
 	}
-	subnet, listed := s.Subnets[vm.Subnet]
-	if !listed {
-		subnet = s.Subnets[""]
-	}
-	if !vm.Forwarding || covers(subnet.Unrouted, podCIDR) {
+	if !vm.Forwarding || covers(s.SubnetOf(id).Unrouted, podCIDR) {
 		return false
 	}
-	return !slices.ContainsFunc(s.Tables, func(table providers.TableID) bool { return !s.routedIn(table, id, podCIDR) })
+	return !slices.ContainsFunc(s.Tables, func(table providers.TableID) bool { return s.IsUsed(table) && !s.RoutedIn(table, id, podCIDR) })
 }
 
-func (s State) routedIn(table providers.TableID, id providers.VMID, podCIDR netip.Prefix) bool {
+// SubnetOf returns the table that the VM's packets meet. It is zero in a cloud without subnets.
+func (s State) SubnetOf(id providers.VMID) providers.SubnetTable {
+	if subnet, listed := s.Subnets[s.VMs[id].Subnet]; listed {
+		return subnet
+	}
+	return s.Subnets[""]
+}
+
+// IsUsed reports whether any packet can meet the table.
+func (s State) IsUsed(table providers.TableID) bool {
+	return len(s.Subnets) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(s.Subnets)), func(subnet providers.SubnetTable) bool { return subnet.Table == table })
+}
+
+// RoutedIn reports whether one table sends every packet for the pod CIDR to the VM.
+func (s State) RoutedIn(table providers.TableID, id providers.VMID, podCIDR netip.Prefix) bool {
 	reaches := false
 	for _, route := range s.Routes {
 		if route.Table != table || !route.Destination.Overlaps(podCIDR) || route.Destination.Bits() < podCIDR.Bits() {
@@ -93,15 +120,20 @@ func (s State) routedIn(table providers.TableID, id providers.VMID, podCIDR neti
 		}
 		exact := route.Destination == podCIDR
 		switch {
-		case route.via.IsValid() && route.via != ipv6Range(s.VMs[route.VM]) && s.Runs(route.VM):
+		case s.LeadsToLostRange(route) && s.Serves(route.VM):
 			return false
 		case route.VM == id:
 			reaches = reaches || exact
-		case !exact || route.VM == "" || s.Runs(route.VM):
+		case !exact || route.VM == "" || s.Serves(route.VM) || s.isSuspended(route.VM):
 			return false
 		}
 	}
 	return reaches
+}
+
+// LeadsToLostRange reports whether the route still leads to an IPv6 range that its VM no longer has.
+func (s State) LeadsToLostRange(route Route) bool {
+	return route.via.IsValid() && route.via != ipv6Range(s.VMs[route.VM])
 }
 
 func covers(outer []netip.Prefix, cidr netip.Prefix) bool {
@@ -119,6 +151,7 @@ func ipv6Range(vm providers.VM) netip.Prefix {
 
 // made returns the route as the cloud stores it when it is made now.
 func (f Flavour) made(s State, route Route) Route {
+	route.Created = time.Now()
 	if f.Multipath && route.Destination.Addr().Is6() {
 		route.via = ipv6Range(s.VMs[route.VM])
 	}
@@ -127,12 +160,18 @@ func (f Flavour) made(s State, route Route) Route {
 
 func (f Flavour) show(s State, route Route) providers.Route {
 	shown := providers.Route{Table: route.Table, Name: route.Name, Destination: route.Destination, Hop: "gateway", Working: true}
+	if f.Multipath {
+		shown.Created = route.Created
+	}
 	if route.VM == "" {
 		return shown
 	}
-	shown.Hop, shown.Target, shown.Working = hopOf(route.VM), route.VM, s.Runs(route.VM)
+	shown.Hop, shown.Working = hopOf(route.VM), s.Serves(route.VM) || s.isSuspended(route.VM)
+	if !f.SharedVPC {
+		shown.Target = route.VM
+	}
 	shown.Disregarded = f.Multipath && !shown.Working
-	shown.TargetGone = f.Multipath && !f.SharedVPC && !s.Alive(route.VM)
+	shown.TargetGone = !s.Alive(route.VM)
 	switch {
 	case route.Foreign && f.Multipath:
 	case f.Multipath:

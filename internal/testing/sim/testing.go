@@ -35,6 +35,13 @@ func RunAll(t *testing.T, test func(Test)) {
 	}
 }
 
+// Beside runs the test with a [Cluster.Neighbour] too.
+func (t Test) Beside(test func(neighbour Test)) {
+	neighbour := t.Neighbour()
+	defer neighbour.Stop()
+	test(Test{neighbour, t.T})
+}
+
 // Get returns a Node that must exist.
 func (t Test) Get(name string) plan.Node {
 	t.Helper()

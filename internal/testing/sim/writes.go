@@ -16,7 +16,7 @@ var ErrOutage = providers.Classify(providers.ErrTransient, errors.New("the cloud
 
 // WithGuard implements providers.Guarded.
 func (c *Cloud) WithGuard(guard providers.Guard) providers.Cloud {
-	return &Cloud{model: c.model, guard: guard, process: c.process}
+	return &Cloud{model: c.model, hooks: c.hooks, guard: guard, process: c.process}
 }
 
 // awaitTurn waits in the queue of writes, and then asks the guard.
@@ -48,7 +48,7 @@ func (c *Cloud) awaitTurn(ctx context.Context) error {
 }
 
 // write is counted only if it is sent. From then on, nothing can stop it taking effect.
-func (c *Cloud) write(ctx context.Context, method string, destination netip.Prefix, apply func(*State, Faults) error) (err error) {
+func (c *Cloud) write(ctx context.Context, method string, table providers.TableID, destination netip.Prefix, apply func(*State, Faults) error) (err error) {
 	if err := c.awaitTurn(ctx); err != nil {
 		return err
 	}
@@ -62,21 +62,32 @@ func (c *Cloud) write(ctx context.Context, method string, destination netip.Pref
 	switch {
 	case faults.WriteErr != nil:
 		return faults.WriteErr
+	case table != "" && table == faults.DeniedTable:
+		return providers.Classify(providers.ErrDenied, fmt.Errorf("no permission for %s", table))
 	case faults.WrongAccount:
 		return providers.ErrNotFound
 	case faults.LoseWrites:
 		return nil
 	}
+	// Two managers' writes can land in one instant, and the hooks must learn of them in that order.
+	c.landing.Lock()
+	defer c.landing.Unlock()
 	var before State
-	var removed []Route
+	var removed, created []Route
 	c.Change(func(s *State) {
 		before = s.clone()
 		err = apply(s, faults)
 		removed = slices.DeleteFunc(slices.Clone(before.Routes), func(r Route) bool { return slices.Contains(s.Routes, r) })
+		created = slices.DeleteFunc(slices.Clone(s.Routes), func(r Route) bool { return slices.Contains(before.Routes, r) })
 	})
+	for _, route := range created {
+		if c.onCreate != nil {
+			c.onCreate(route, before)
+		}
+	}
 	for _, route := range removed {
-		if c.OnRemove != nil {
-			c.OnRemove(route, before)
+		if c.onRemove != nil {
+			c.onRemove(route, before)
 		}
 	}
 	if faults.LoseReplies {
@@ -92,7 +103,7 @@ func (c *Cloud) find(s *State, table providers.TableID, destination netip.Prefix
 
 // CreateRoute implements providers.Cloud.
 func (c *Cloud) CreateRoute(ctx context.Context, spec providers.RouteSpec) error {
-	return c.write(ctx, "CreateRoute", spec.Destination, func(s *State, faults Faults) error {
+	return c.write(ctx, "CreateRoute", spec.Table, spec.Destination, func(s *State, faults Faults) error {
 		route := Route{Table: spec.Table, Destination: spec.Destination, VM: spec.Target.ID}
 		if c.Multipath {
 			route.Name = fmt.Sprint(spec.NodeUID, "-", spec.Secondary)
@@ -101,9 +112,9 @@ func (c *Cloud) CreateRoute(ctx context.Context, spec providers.RouteSpec) error
 		switch {
 		case c.find(s, route.Table, route.Destination, route.Name) >= 0:
 			return providers.ErrConflict
-		case !s.Alive(route.VM):
+		case !s.Alive(route.VM) || !slices.Contains(s.Tables, route.Table):
 			return providers.ErrNotFound
-		case faults.Quota != 0 && len(inTable) >= faults.Quota:
+		case faults.Quota != 0 && len(inTable) >= faults.Quota || route.Table == faults.FullTable:
 			return providers.Classify(providers.ErrQuota, errors.New("the route quota is used up"))
 		}
 		s.Routes = append(s.Routes, c.made(*s, route))
@@ -116,19 +127,21 @@ func (c *Cloud) ReplaceRoute(ctx context.Context, old providers.Route, spec prov
 	if c.Multipath || c.NoReplace {
 		return providers.ErrUnsupported
 	}
-	return c.write(ctx, "ReplaceRoute", spec.Destination, func(s *State, _ Faults) error {
+	return c.write(ctx, "ReplaceRoute", spec.Table, spec.Destination, func(s *State, _ Faults) error {
 		at := c.find(s, old.Table, old.Destination, old.Name)
 		if at < 0 || !s.Alive(spec.Target.ID) {
 			return providers.ErrNotFound
 		}
-		s.Routes[at] = Route{Table: spec.Table, Destination: spec.Destination, VM: spec.Target.ID}
+		if s.Routes[at].VM != spec.Target.ID {
+			s.Routes[at] = c.made(*s, Route{Table: spec.Table, Destination: spec.Destination, VM: spec.Target.ID})
+		}
 		return nil
 	})
 }
 
 // DeleteRoute implements providers.Cloud.
 func (c *Cloud) DeleteRoute(ctx context.Context, route providers.Route) error {
-	return c.write(ctx, "DeleteRoute", route.Destination, func(s *State, _ Faults) error {
+	return c.write(ctx, "DeleteRoute", route.Table, route.Destination, func(s *State, _ Faults) error {
 		if at := c.find(s, route.Table, route.Destination, route.Name); at >= 0 {
 			s.Routes = slices.Delete(s.Routes, at, at+1)
 		}
@@ -141,7 +154,7 @@ func (c *Cloud) EnableForwarding(ctx context.Context, target providers.VM) error
 	if c.Multipath {
 		return providers.ErrUnsupported
 	}
-	return c.write(ctx, "EnableForwarding", netip.Prefix{}, func(s *State, _ Faults) error {
+	return c.write(ctx, "EnableForwarding", "", netip.Prefix{}, func(s *State, _ Faults) error {
 		vm, ok := s.VMs[target.ID]
 		if !ok {
 			return providers.ErrNotFound

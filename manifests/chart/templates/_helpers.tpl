@@ -1,15 +1,10 @@
-{{/*
-`helm upgrade --reuse-values` supplies no default for a value that the installed chart lacked.
-So the templates write (.Values.rbac).create, which allows a missing parent, and have their own defaults.
-*/}}
-
 {{- define "routegate.name" -}}
 {{- $name := ternary .Release.Name (printf "%s-routegate" .Release.Name) (contains "routegate" .Release.Name) -}}
 {{- .Values.fullnameOverride | default $name | trunc 63 | trimSuffix "-" -}}
 {{- end -}}
 
 {{- define "routegate.serviceAccountName" -}}
-{{- (.Values.serviceAccount).name | default (include "routegate.name" .) -}}
+{{- .Values.serviceAccount.name | default (include "routegate.name" .) -}}
 {{- end -}}
 
 {{- define "routegate.selector" -}}
@@ -37,19 +32,15 @@ labels:
 {{- if or (ne .Values.mode "full") (eq .Values.loadBalancers "vendor") }}true{{ end -}}
 {{- end -}}
 
-{{/* Not empty when routegate sets the Nodes' pod CIDRs. */}}
-{{- define "routegate.cloudCIDRs" -}}
-{{- if eq (toString .Values.podCIDRs) "cloud" }}true{{ end -}}
+{{/* The value of --cidr-allocator-type. It is empty unless routegate sets the Nodes' pod CIDRs. */}}
+{{- define "routegate.allocator" -}}
+{{- get (dict "cloud" "CloudAllocator" "routegate" "RoutegateAllocator") .Values.podCIDRs -}}
 {{- end -}}
 
 {{/* Empty while the probe is off. YAML reads a bare off as false. Without routes there is no gate to probe for. */}}
 {{- define "routegate.probeMode" -}}
-{{- $mode := (.Values.probe).mode | default "off" -}}
-{{- if and .Values.configureRoutes (ne $mode "off") }}{{ $mode }}{{ end -}}
-{{- end -}}
-
-{{- define "routegate.probeNamespace" -}}
-{{- (.Values.probe).namespace | default "routegate-probe" -}}
+{{- $mode := .Values.probe.mode | default "off" -}}
+{{- if and .Values.configureRoutes (ne .Values.mode "shadow") (ne $mode "off") }}{{ $mode }}{{ end -}}
 {{- end -}}
 
 {{/* Not empty when the lease is in the hosting cluster. */}}
@@ -59,10 +50,11 @@ labels:
 
 {{/* A hosted lease is named after the release: one namespace may serve several clusters. */}}
 {{- define "routegate.leaseName" -}}
-{{- if .Values.leaseName }}{{ .Values.leaseName }}
-{{- else if include "routegate.hostedLease" . }}{{ include "routegate.name" . }}
-{{- else if include "routegate.besideVendor" . }}routegate
-{{- else }}cloud-controller-manager{{ end -}}
+{{- $name := "cloud-controller-manager" -}}
+{{- if .Values.leaseName }}{{ $name = .Values.leaseName }}
+{{- else if include "routegate.hostedLease" . }}{{ $name = include "routegate.name" . }}
+{{- else if include "routegate.besideVendor" . }}{{ $name = "routegate" }}{{ end -}}
+{{- if eq .Values.mode "shadow" }}{{ trimSuffix "-shadow" $name }}-shadow{{ else }}{{ $name }}{{ end -}}
 {{- end -}}
 
 {{- define "routegate.leaseNamespace" -}}
@@ -70,7 +62,7 @@ labels:
 {{- end -}}
 
 {{- define "routegate.port" -}}
-{{- if .Values.port }}{{ int .Values.port }}{{ else if include "routegate.besideVendor" . }}10268{{ else }}10258{{ end -}}
+{{- if .Values.port }}{{ int .Values.port }}{{ else if eq .Values.mode "shadow" }}10278{{ else if include "routegate.besideVendor" . }}10268{{ else }}10258{{ end -}}
 {{- end -}}
 
 {{- define "routegate.image" -}}
@@ -122,11 +114,15 @@ labels:
 {{/* What the schema cannot say with a remedy. */}}
 {{- define "routegate.validate" -}}
 {{- with .Values -}}
+{{- /* `helm upgrade --reuse-values` brings these three along, empty, from a release of v0.2.0. */ -}}
+{{- if .image.pullSecrets }}{{ fail "image.pullSecrets was removed: list each Secret in imagePullSecrets as {name: NAME}, and set image.pullSecrets=null" }}{{ end -}}
+{{- if .serviceAccountAnnotations }}{{ fail "serviceAccountAnnotations was removed: move its keys to serviceAccount.annotations, and set serviceAccountAnnotations=null" }}{{ end -}}
+{{- if .extraTolerations }}{{ fail "extraTolerations was removed: move its items to tolerations, and set extraTolerations=null" }}{{ end -}}
 {{- if not .cloud }}{{ fail "cloud is not set: set it to aws or gce" }}{{ end -}}
 {{- if and (eq .mode "full") (not .loadBalancers) -}}
   {{- fail "routegate makes no load balancers: set loadBalancers=vendor to keep the vendor's manager for them, or loadBalancers=none if the cluster has none" -}}
 {{- end -}}
-{{- if and .configureRoutes (not .clusterCIDR) }}{{ fail "clusterCIDR is not set: set it to the cluster's pod CIDR, such as 10.244.0.0/16" }}{{ end -}}
+{{- if and (or .configureRoutes (eq .podCIDRs "routegate")) (not .clusterCIDR) }}{{ fail "clusterCIDR is not set: set it to the cluster's pod CIDR, such as 10.244.0.0/16" }}{{ end -}}
 {{- if not .image.repository }}{{ fail "image.repository is not set: push an image with `make image IMAGE=<repository>`, and name it here" }}{{ end -}}
 {{- if and .cloudConfig .cloudConfigSecret }}{{ fail "cloudConfig and cloudConfigSecret are both set: keep one" }}{{ end -}}
 {{- if and (include "routegate.besideVendor" $) (not (include "routegate.hostedLease" $)) (eq .leaseName "cloud-controller-manager") -}}
@@ -138,7 +134,7 @@ labels:
 {{- if regexMatch `(^| )--probe` (join " " .extraArgs) -}}
   {{- fail "the probe's flags must agree with its DaemonSet: take them out of extraArgs, and set probe.mode and probe.namespace" -}}
 {{- end -}}
-{{- if and (include "routegate.probeMode" $) (has (include "routegate.probeNamespace" $) (list "kube-system" $.Release.Namespace)) -}}
+{{- if and (include "routegate.probeMode" $) (has .probe.namespace (list "kube-system" $.Release.Namespace)) -}}
   {{- fail "the manager may patch every pod in probe.namespace: give the probe a namespace of its own" -}}
 {{- end -}}
 {{- if .hosted.enabled -}}

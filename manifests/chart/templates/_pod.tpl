@@ -7,29 +7,34 @@
 {{- else if .cloudConfigSecret }}
 - --cloud-config=/etc/routegate-cloud/cloud.conf
 {{- end }}
-- --cluster-name={{ .clusterName }}
+- {{ print "--cluster-name=" .clusterName | toYaml }}
 {{- with .clusterCIDR }}
 - --cluster-cidr={{ . }}
 {{- end }}
 {{- if not .configureRoutes }}
 - --configure-cloud-routes=false
 {{- end }}
-{{- if include "routegate.cloudCIDRs" $ }}
+{{- with include "routegate.allocator" $ }}
 - --allocate-node-cidrs
-- --cidr-allocator-type=CloudAllocator
+- --cidr-allocator-type={{ . }}
 {{- end }}
-{{- if ne .mode "full" }}
-- --controllers=route{{ if eq .mode "routes-and-lifecycle" }},cloud-node-lifecycle{{ end }}{{ if include "routegate.cloudCIDRs" $ }},node-ipam-controller{{ end }}
+{{- if eq .mode "shadow" }}
+- --shadow
+{{- else if ne .mode "full" }}
+- --controllers=route{{ if eq .mode "routes-and-lifecycle" }},cloud-node-lifecycle{{ end }}{{ if include "routegate.allocator" $ }},node-ipam-controller{{ end }}
 {{- end }}
 - --gate={{ .gate.mode }}
 - --gate-taint-key={{ .gate.taintKey }}
 - --gate-settle-delay={{ .gate.settleDelay }}
 {{- with include "routegate.probeMode" $ }}
 - --probe={{ . }}
-- --probe-namespace={{ include "routegate.probeNamespace" $ }}
+- --probe-namespace={{ $.Values.probe.namespace }}
 {{- end }}
 {{- if .labelRules }}
 - --label-rules-file=/etc/routegate/label-rules.yaml
+{{- end }}
+{{- if .failOverStoppedNodes }}
+- --fail-over-stopped-nodes
 {{- end }}
 {{- if .labelControlPlaneAsWorker }}
 - --label-control-plane-as-worker
@@ -66,9 +71,9 @@ serviceAccountName: {{ include "routegate.serviceAccountName" . }}
 hostNetwork: true
 dnsPolicy: Default
 {{- end }}
-{{- with include "routegate.imagePullSecrets" . | trim }}
+{{- with .Values.imagePullSecrets }}
 imagePullSecrets:
-  {{- nindent 2 . }}
+  {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- with .Values.nodeSelector }}
 nodeSelector:
@@ -106,6 +111,9 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- /* The hosting node's identity must never stand in for a missing one. */}}
 {{- $env = prepend $env (dict "name" "AWS_EC2_METADATA_DISABLED" "value" "true") }}
 {{- end }}
+{{- if include "routegate.probeMode" . }}
+{{- $env = append $env (dict "name" "ROUTEGATE_PROBE_DAEMONSET" "value" "/etc/routegate/probe.yaml") }}
+{{- end }}
 {{- with $env }}
 env:
   {{- toYaml . | nindent 2 }}
@@ -131,15 +139,6 @@ volumeMounts:
   {{- with .Values.extraVolumeMounts }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
-{{- end -}}
-
-{{- define "routegate.imagePullSecrets" -}}
-{{- range .Values.image.pullSecrets }}
-- name: {{ . }}
-{{- end }}
-{{- with .Values.imagePullSecrets }}
-{{ toYaml . }}
-{{- end }}
 {{- end -}}
 
 {{- define "routegate.healthCheck" -}}
@@ -203,12 +202,17 @@ podAntiAffinity:
 - {key: {{ trimPrefix "--gate-taint-key=" . | quote }}, operator: Exists, effect: NoSchedule}
 {{- end }}
 - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
+- {key: routegate.io/pod-network-problem, operator: Exists, effect: NoSchedule}
 - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
 - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
 - {key: node.cluster.x-k8s.io/uninitialized, operator: Exists, effect: NoSchedule}
 - {key: node.cilium.io/agent-not-ready, operator: Exists}
+{{- if .Values.failOverStoppedNodes }}
+# The only node that is up may be one whose taint this pod has yet to lift.
+- {key: node.kubernetes.io/out-of-service, operator: Exists, effect: NoExecute, tolerationSeconds: 60}
 {{- end }}
-{{- with concat (.Values.tolerations | default list) (.Values.extraTolerations | default list) }}
+{{- end }}
+{{- with .Values.tolerations }}
 {{ toYaml . }}
 {{- end }}
 {{- end -}}

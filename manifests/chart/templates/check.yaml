@@ -1,7 +1,7 @@
 {{- /* Under the manager's own name, the Service and the disruption budget would count this pod as a replica. */ -}}
 {{- $labels := include "routegate.labels" (list . .Values.podLabels) | fromYaml -}}
 {{- $_ := set $labels "app.kubernetes.io/name" "routegate-check" -}}
-# `helm test` runs this pod. It stays until the next run, so that its log can be read.
+# `helm test` runs this pod.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -11,6 +11,10 @@ metadata:
     {{- toYaml $labels | nindent 4 }}
   annotations:
     helm.sh/hook: test
+    {{- /* helm uninstall removes no hook. An earlier Helm would delete the pod before --logs has read it. */}}
+    {{- if semverCompare ">=4.2.0-0" .Capabilities.HelmVersion.Version }}
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
+    {{- end }}
     {{- with .Values.podAnnotations }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
@@ -23,6 +27,11 @@ spec:
   containers:
     - name: check
       args:
+        {{- if .Values.selftest }}
+        - selftest
+        - --yes
+        {{- else }}
         - check
+        {{- end }}
         {{- include "routegate.args" . | nindent 8 }}
       {{- include "routegate.container" . | nindent 6 }}

@@ -31,3 +31,7 @@ data:
   label-rules.yaml: |
     {{- dict "rules" . | toYaml | nindent 4 }}
   {{- end }}
+  {{- if include "routegate.probeMode" . }}
+  probe.yaml: |
+    {{- include "routegate.probeDaemonSet" . | trim | nindent 4 }}
+  {{- end }}

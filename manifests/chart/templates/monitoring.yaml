@@ -17,6 +17,9 @@ labels:
 {{- range $name, $threshold := .Values.monitoring.thresholds -}}
   {{- $alerts = regexReplaceAll (printf `(%s > )[0-9.]+` (get $before $name | regexQuoteMeta)) $alerts (printf "${1}%v" $threshold) -}}
 {{- end -}}
+{{- with .Values.monitoring.runbookURL -}}
+  {{- $alerts = regexReplaceAllLiteral `runbook_url: "[^#]*` $alerts (print `runbook_url: "` .) -}}
+{{- end -}}
 {{- trim $alerts -}}
 {{- end -}}
 
@@ -54,7 +57,8 @@ spec:
       tlsConfig: {insecureSkipVerify: true}
 {{- end }}
 
-{{- if .Values.monitoring.alerts }}
+{{- /* A shadow's other metrics count writes that were never sent. */}}
+{{- if and .Values.monitoring.alerts (ne .Values.mode "shadow") }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

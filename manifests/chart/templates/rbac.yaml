@@ -5,7 +5,7 @@
 {{- $leaseNamespace := include "routegate.leaseNamespace" . -}}
 {{- $subject := printf "{kind: ServiceAccount, name: %s, namespace: %q}" (include "routegate.serviceAccountName" .) .Release.Namespace -}}
 {{- $labels := include "routegate.labels" (list .) -}}
-{{- if ne (toString (.Values.serviceAccount).create) "false" -}}
+{{- if .Values.serviceAccount.create -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -13,12 +13,12 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels:
     {{- nindent 4 $labels }}
-  {{- with merge (dict) ((.Values.serviceAccount).annotations | default dict) (.Values.serviceAccountAnnotations | default dict) }}
+  {{- with .Values.serviceAccount.annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}
 {{- end }}
-{{- if ne (toString (.Values.rbac).create) "false" }}
+{{- if .Values.rbac.create }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -27,10 +27,14 @@ metadata:
   labels:
     {{- nindent 4 $labels }}
 rules:
-  {{- if not $hosted }}
+  {{- if and (not $hosted) (eq .Values.mode "shadow") }}
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get, list, watch, patch{{ if eq .Values.mode "full" }}, update{{ end }}{{ if ne .Values.mode "routes-only" }}, delete{{ end }}]
+    verbs: [get, list, watch]
+  {{- else if not $hosted }}
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch{{ if ne .Values.mode "routes-only" }}, delete{{ end }}]
   - apiGroups: [""]
     resources: [nodes/status]
     verbs: [patch]
@@ -91,4 +95,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
   - {{ $subject }}
 {{- end }}
+{{- end }}
+{{- if and (include "routegate.probeMode" .) (not $hosted) }}
+{{- include "routegate.probeSupport" . }}
 {{- end }}

@@ -3,15 +3,17 @@ package aws
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/routegate/routegate/internal/metrics"
 	"github.com/routegate/routegate/internal/pace"
@@ -27,6 +29,7 @@ const (
 	describeRouteTables action = "DescribeRouteTables"
 	describeZones       action = "DescribeAvailabilityZones"
 	describeTopology    action = "DescribeInstanceTopology"
+	describeInterfaces  action = "DescribeNetworkInterfaces"
 	createRoute         action = "CreateRoute"
 	replaceRoute        action = "ReplaceRoute"
 	deleteRoute         action = "DeleteRoute"
@@ -44,6 +47,7 @@ var buckets = map[action]struct{ size, refill float64 }{
 	describeRouteTables: {100, 20},
 	describeZones:       {100, 20},
 	describeTopology:    {1, 1},
+	describeInterfaces:  {100, 20},
 	createRoute:         {50, 5},
 	replaceRoute:        {50, 5},
 	deleteRoute:         {50, 5},
@@ -52,15 +56,13 @@ var buckets = map[action]struct{ size, refill float64 }{
 }
 
 const (
-	// Requests do not arrive as evenly as they leave, so some of each bucket is kept back.
+	// Requests do not arrive as evenly as they leave, so the pacers use only a share of each bucket.
 	sizeShare   = 0.9
 	refillShare = 0.99
 
 	requestTimeout = 30 * time.Second
 	maxAttempts    = 3
-
-	// maxBody is twice a page of 1,000 instances with many interfaces each.
-	maxBody = 64 << 20
+	maxRetryDelay  = 200 * time.Millisecond
 )
 
 // client sends requests to EC2: paced, with a deadline, and retried.
@@ -73,25 +75,30 @@ type client struct {
 	guard       providers.Guard
 }
 
-func newClient(ctx context.Context, s *settings, region string) (*client, error) {
+func newClient(ctx context.Context, s *cloudConfig, region string) (*client, error) {
 	sdk, err := loadSDKConfig(ctx, s, region)
 	if err != nil {
 		return nil, err
 	}
-	c := &client{
-		credentials: newCredentialSource(sdk, s),
-		pacers:      map[action]*pace.Pacer{},
-		timeout:     requestTimeout,
-		attempts:    maxAttempts,
-	}
+	c := &client{credentials: newCredentialSource(ctx, sdk, s), pacers: map[action]*pace.Pacer{}, timeout: requestTimeout, attempts: maxAttempts}
 	for action, bucket := range buckets {
 		c.pacers[action] = pace.New(bucket.refill*refillShare, max(1, int(bucket.size*sizeShare)))
 	}
-	// The SDK's retries would bypass the pacers and the guard.
-	sdk.Credentials, sdk.RetryMaxAttempts = c.credentials, 0
-	sdk.Retryer = func() aws.Retryer { return aws.NopRetryer{} }
-	c.ec2 = ec2.NewFromConfig(sdk, s.override(serviceEC2, region).applyTo)
+	c.ec2 = ec2.NewFromConfig(sdk, s.override(serviceEC2, region).applyTo, func(options *ec2.Options) {
+		options.Credentials = c.credentials
+		options.Retryer = retry.NewStandard(func(o *retry.StandardOptions) {
+			// The pacers already slow throttled calls down, and the controllers do the longer waiting.
+			o.RateLimiter, o.MaxBackoff = ratelimit.None, maxRetryDelay
+			o.Retryables = []retry.IsErrorRetryable{retry.IsErrorRetryableFunc(c.isRetryable)}
+		})
+	})
 	return c, nil
+}
+
+// isRetryable leaves out time-outs. A write that timed out may have worked, and only a read can tell.
+func (c *client) isRetryable(err error) aws.Ternary {
+	renewed := rejectedCredentials[errorCode(err)] && c.credentials.discard()
+	return aws.BoolTernary(renewed || isOutage(err) && !backend.IsTimeout(err))
 }
 
 func (o override) applyTo(options *ec2.Options) {
@@ -116,52 +123,50 @@ func (c *client) withoutRetries() *client {
 // operation is a method of the SDK's client.
 type operation[In, Out any] func(context.Context, *In, ...func(*ec2.Options)) (*Out, error)
 
-func call[In, Out any](ctx context.Context, c *client, action action, send operation[In, Out], in *In) (*Out, error) {
-	pacer, backoff := c.pacers[action], wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Jitter: 1, Steps: maxAttempts}
-	for attempt := 1; ; attempt++ {
-		if err := pacer.Wait(ctx, c.guard.Stop); err != nil {
-			return nil, providers.Classify(providers.ErrTransient, fmt.Errorf("%s was not sent: %w", action, err))
-		}
-		attemptCtx, cancel := context.WithTimeout(ctx, c.timeout)
-		out, err := send(attemptCtx, in, c.checkGuard(action))
-		cancel()
-		if err == nil {
-			return out, nil
-		}
-		if withdrawn, ok := errors.AsType[*backend.WithdrawnError](err); ok {
-			return nil, withdrawn.Err
-		}
-		err = c.explain(action, err)
-		if errors.Is(err, providers.ErrThrottled) {
-			pacer.Throttled()
-		}
-		renewed := attempt == 1 && rejectedCredentials[errorCode(err)] && c.credentials.discard()
-		// After a time-out the caller does better to read what has happened.
-		retryable := renewed || isOutage(err) && !backend.IsTimeout(err)
-		if !retryable || attempt >= c.attempts {
-			return nil, err
-		}
-		if stopped := pace.Sleep(ctx, c.guard.Stop, backoff.Step()); stopped != nil {
-			return nil, fmt.Errorf("%w; not tried again: %w", err, stopped)
-		}
-	}
+func call[In, Out any](ctx context.Context, c *client, send operation[In, Out], in *In) (*Out, error) {
+	out, err := send(ctx, in, c.options)
+	return out, c.explain(err)
 }
 
-// checkGuard checks it once a write is signed, because signing may wait for new credentials.
-func (c *client) checkGuard(action action) func(*ec2.Options) {
-	check := func(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
-		if err := backend.CheckGuard(c.guard); err != nil {
-			return middleware.FinalizeOutput{}, middleware.Metadata{}, err
-		}
+// options sets up one call of the SDK. Both steps lie inside the SDK's retry loop, so they apply to every attempt.
+// The guard comes after signing, because signing may wait for new credentials.
+func (c *client) options(options *ec2.Options) {
+	options.RetryMaxAttempts = c.attempts
+	options.APIOptions = append(options.APIOptions, func(stack *middleware.Stack) error {
+		return errors.Join(
+			stack.Finalize.Insert(middleware.FinalizeMiddlewareFunc("routegate.Pace", c.pace), "Retry", middleware.After),
+			stack.Finalize.Insert(middleware.FinalizeMiddlewareFunc("routegate.CheckGuard", c.checkGuard), "Signing", middleware.After))
+	})
+}
+
+// pace waits for the action's token bucket. The attempt's deadline starts after that wait.
+func (c *client) pace(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
+	pacer := c.pacers[action(middleware.GetOperationName(ctx))]
+	if err := pacer.Wait(ctx, c.guard.Stop); err != nil {
+		return middleware.FinalizeOutput{}, middleware.Metadata{}, unsentError{backend.Interrupted(err)}
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	out, metadata, err := next.HandleFinalize(ctx, in)
+	if errors.Is(classOf(err), providers.ErrThrottled) {
+		pacer.Throttled()
+	}
+	return out, metadata, err
+}
+
+func (c *client) checkGuard(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
+	if !action(middleware.GetOperationName(ctx)).writes() {
 		return next.HandleFinalize(ctx, in)
 	}
-	return func(options *ec2.Options) {
-		if action.writes() {
-			options.APIOptions = append(options.APIOptions, func(stack *middleware.Stack) error {
-				return stack.Finalize.Insert(middleware.FinalizeMiddlewareFunc("routegate.CheckGuard", check), "Signing", middleware.After)
-			})
-		}
+	if err := backend.CheckGuard(c.guard); err != nil {
+		return middleware.FinalizeOutput{}, middleware.Metadata{}, unsentError{err}
 	}
+	out, metadata, err := next.HandleFinalize(ctx, in)
+	if c.guard.Answered != nil {
+		id, _ := awsmiddleware.GetRequestIDMetadata(metadata)
+		c.guard.Answered(providers.Receipt{ID: id, Failed: err != nil})
+	}
+	return out, metadata, err
 }
 
 // countRequests counts each attempt of every SDK client: EC2, STS and metadata.
@@ -184,7 +189,9 @@ func limitBodies(stack *middleware.Stack) error {
 	limit := func(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
 		out, metadata, err := next.HandleDeserialize(ctx, in)
 		if response, ok := out.RawResponse.(*smithyhttp.Response); ok && err == nil {
-			backend.LimitBody(response.Response, maxBody)
+			if err = backend.LimitBody(ctx, response.Response, itemsInXML); err != nil {
+				err = &smithy.DeserializationError{Err: err}
+			}
 		}
 		return out, metadata, err
 	}

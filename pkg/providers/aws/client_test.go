@@ -201,7 +201,7 @@ func TestGuardIsCheckedAfterTheWaitInTheRateLimiter(t *testing.T) {
 }
 
 func TestAnswersAreBounded(t *testing.T) {
-	for status, want := range map[int]string{http.StatusBadGateway: "HTTP 502", http.StatusOK: "over the limit of 64 MiB"} {
+	for status, want := range map[int]string{http.StatusBadGateway: "HTTP 502", http.StatusOK: "over the limit of 32 MiB"} {
 		f := newMock(t)
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(status)

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"k8s.io/klog/v2"
+	"k8s.io/utils/lru"
 
 	"github.com/routegate/routegate/internal/sanitize"
 	"github.com/routegate/routegate/pkg/providers"
@@ -17,24 +18,21 @@ func init() { providers.Register("aws", New) }
 // cloud is one cluster's view of EC2. WithGuard copies it, so all that changes is behind pointers.
 type cloud struct {
 	client       *client
-	settings     *settings
+	config       *cloudConfig
 	identity     identity
 	clusterCIDRs []netip.Prefix
 	// allocatorCIDRs is empty unless pod CIDRs come from the cloud.
 	allocatorCIDRs []netip.Prefix
-	hints          hints
-	labels         *labeler
+	// hints holds a hint for each VMID.
+	hints  *lru.Cache
+	labels *labeler
 
 	// tableVPC is the VPC of the route tables that were last read.
 	tableVPC *atomic.Pointer[string]
-	// skippedTables holds the IDs of gateways' tables that have been warned of.
-	skippedTables *sync.Map
-
-	replaceDenial, modifyInstanceDenial *denial
+	logged   *onceLogger
 }
 
 var (
-	_ providers.Cloud     = (*cloud)(nil)
 	_ providers.Guarded   = (*cloud)(nil)
 	_ providers.Zoned     = (*cloud)(nil)
 	_ providers.Inspector = (*cloud)(nil)
@@ -43,21 +41,21 @@ var (
 // New is the [providers.Factory] for AWS. It makes no call when the cloud config
 // gives the region and the cluster ID, and so needs no instance metadata then.
 func New(ctx context.Context, config providers.Config) (providers.Cloud, error) {
-	settings, err := readSettings(config.File)
+	parsed, err := readCloudConfig(config.File, config.Content)
 	if err != nil {
 		return nil, sanitize.Error(err)
 	}
-	for _, warning := range settings.file.Warnings {
+	for _, warning := range parsed.file.Warnings {
 		klog.FromContext(ctx).Info("Check the cloud config", "warning", sanitize.Text(warning))
 	}
 	c := &cloud{
-		settings: settings, clusterCIDRs: config.ClusterRanges, allocatorCIDRs: config.AllocatorRanges, hints: newHints(),
-		tableVPC: &atomic.Pointer[string]{}, skippedTables: &sync.Map{}, replaceDenial: &denial{}, modifyInstanceDenial: &denial{},
+		config: parsed, clusterCIDRs: config.ClusterRanges, allocatorCIDRs: config.AllocatorRanges, hints: lru.New(rememberedInstances),
+		tableVPC: &atomic.Pointer[string]{}, logged: &onceLogger{},
 	}
 	if err := c.discover(ctx, config); err != nil {
 		return nil, sanitize.Error(err)
 	}
-	c.labels = newLabeler(c.client, settings.topologyTypes)
+	c.labels = newLabeler(c.client, c.config.topologyTypes, c.logged)
 	return c, nil
 }
 
@@ -79,7 +77,7 @@ func (c *cloud) Traits() providers.Traits {
 }
 
 // Zone is known from the provider ID. In one zone's outage, EC2 answers only calls that name instances elsewhere.
-func (c *cloud) Zone(id providers.VMID) string { return c.hints.get(id).zone }
+func (c *cloud) Zone(id providers.VMID) string { return c.hintFor(id).zone }
 
 // vpc is the cluster's VPC, or empty while it is not known.
 func (c *cloud) vpc() string {
@@ -87,4 +85,13 @@ func (c *cloud) vpc() string {
 		return *vpc
 	}
 	return c.identity.vpc
+}
+
+// onceLogger logs what every read or write would otherwise repeat.
+type onceLogger struct{ seen sync.Map }
+
+func (l *onceLogger) once(ctx context.Context, message, key, value string) {
+	if _, seen := l.seen.LoadOrStore(message+value, true); !seen {
+		klog.FromContext(ctx).Info(message, key, value)
+	}
 }

@@ -58,6 +58,13 @@ func (c conformance) SetState(nodeName string, state providers.State) {
 	}[state])
 }
 
+func (c conformance) BeginStop(nodeName string, towards providers.State) {
+	c.mock.SetState(nodeName, map[providers.State]mockcloud.State{
+		providers.StateStopped:    mockcloud.Stopping,
+		providers.StateTerminated: mockcloud.Terminating,
+	}[towards])
+}
+
 func (c conformance) AddForeignRoute(destination netip.Prefix) {
 	for _, table := range c.tables {
 		c.mock.AddRoute(mockcloud.Route{Table: table, Destination: destination, Gateway: "pcx-1"})

@@ -212,3 +212,47 @@ func TestRoleIsAssumedWithTheWebIdentityAndTheSource(t *testing.T) {
 		}
 	})
 }
+
+// useKeysFile makes a file the only source of credentials, and returns a function that gives it a new access key.
+func (f *fixture) useKeysFile() (rotate func(key string)) {
+	path := f.file("credentials", "")
+	f.dropStaticKeys()
+	f.Setenv("AWS_SHARED_CREDENTIALS_FILE", path)
+	f.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	return func(key string) {
+		f.must(os.WriteFile(path, []byte("[default]\naws_access_key_id = "+key+"\naws_secret_access_key = s\n"), 0o600))
+	}
+}
+
+func TestRotatedKeysFileIsReadAgain(t *testing.T) {
+	f := newMock(t)
+	rotate := f.useKeysFile()
+	rotate("AKIA1")
+	f.open(hostedConfig).wantKey("AKIA1")
+	rotate("AKIA2")
+	f.mock.Inject(mockcloud.Fault{Credential: "AKIA1", Fail: mockcloud.Expired})
+	f.wantKey("AKIA2")
+}
+
+func TestKeysFileThatIsFilledAfterTheStartIsRead(t *testing.T) {
+	f := newMock(t)
+	rotate := f.useKeysFile()
+	wantError(t, f.open(hostedConfig).listErr(), providers.ErrDenied, "no credentials")
+	rotate("AKIA1")
+	f.wantKey("AKIA1")
+}
+
+func TestRoleIsAssumedWithTheRotatedKeys(t *testing.T) {
+	f := newMock(t)
+	rotate, s := f.useKeysFile(), f.newTokenServer()
+	rotate("AKIA1")
+	f.open(credentialSources["RoleARN"](f, s, goodRole)).wantKey("ASIA1")
+	rotate("AKIA2")
+	f.mock.Inject(mockcloud.Fault{Credential: "ASIA1", Fail: mockcloud.Expired})
+	f.wantKey("ASIA2")
+	s.with(func() {
+		if signature := s.last.Get("Authorization"); !strings.Contains(signature, "Credential=AKIA2/") {
+			t.Errorf("AssumeRole was signed with %s", signature)
+		}
+	})
+}

@@ -2,5 +2,5 @@
 // registers the cloud provider "aws".
 //
 // It reads the cloud config and cluster tags of cloud-provider-aws, and works
-// under that manager's IAM policy. See docs/aws.md.
+// under that manager's IAM policy. See docs/reference/aws.md.
 package aws

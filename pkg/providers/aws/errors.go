@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"regexp"
 	"strings"
@@ -14,7 +13,6 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/routegate/routegate/internal/sanitize"
 	"github.com/routegate/routegate/pkg/providers"
 	"github.com/routegate/routegate/pkg/providers/internal/backend"
 )
@@ -53,24 +51,25 @@ var (
 		"InvalidClientTokenId": true, "SignatureDoesNotMatch": true,
 	}
 
-	// What differs from one attempt to the next would rewrite a Node's condition each time.
+	// volatile matches what differs between two failures with one cause.
+	// Messages end up in Node conditions, where each change costs a write.
 	volatile = regexp.MustCompile(`(?is)\s*(Encoded authorization failure message|\(?Request ?ID:|\n).*`)
 )
 
-// credentialError is a request that was never sent for want of credentials.
-type credentialError struct{ error }
-
-func (e *credentialError) Unwrap() error { return e.error }
-
-func asCredentialError(err error) (*credentialError, bool) {
-	return errors.AsType[*credentialError](err)
-}
+// unsentError carries the reason why a request was not sent out through the SDK.
+// It does not unwrap, so that nothing takes the reason for an answer from EC2.
+type unsentError struct{ error }
 
 // explain turns the SDK's error into one with a class and, where one is known, a remedy.
-func (c *client) explain(action action, err error) error {
-	if missing, ok := asCredentialError(err); ok {
-		return sanitize.Error(missing)
+func (c *client) explain(err error) error {
+	failed, ok := errors.AsType[*smithy.OperationError](err)
+	if !ok {
+		return err
 	}
+	if unsent, ok := errors.AsType[unsentError](err); ok {
+		return unsent.error
+	}
+	action := action(failed.OperationName)
 	text := fmt.Sprintf("%s: %s", action, summarize(err))
 	class := classOf(err)
 	switch code := errorCode(err); {
@@ -95,28 +94,37 @@ func classOf(err error) error {
 		return providers.ErrThrottled
 	case rejectedCredentials[code] || status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return providers.ErrDenied
-	case isOutage(err):
+	case isOutage(err), isTooLarge(err):
 		return providers.ErrTransient
 	}
 	return nil
 }
 
-// isOutage reports whether a service gave no usable answer, as against a refusal.
+// isOutage reports whether a service gave no usable answer. A refusal is an answer.
 func isOutage(err error) bool {
 	status := httpStatus(err)
 	_, throttled := retry.DefaultThrottleErrorCodes[errorCode(err)]
 	_, unsent := errors.AsType[*smithyhttp.RequestSendError](err)
 	_, garbled := errors.AsType[*smithy.DeserializationError](err)
 	return unsent || throttled || backend.IsTimeout(err) || errors.Is(err, context.Canceled) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		garbled && status < http.StatusBadRequest || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
+		garbled && status < http.StatusBadRequest && !isTooLarge(err) || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
 }
 
-func errorCode(err error) string {
-	if api, ok := errors.AsType[smithy.APIError](err); ok {
-		return api.ErrorCode()
-	}
-	return ""
+// isTooLarge reports an oversized answer. That is no outage: asking again, or zone by zone, would only fetch more such answers.
+func isTooLarge(err error) bool {
+	_, tooLarge := errors.AsType[backend.TooLargeError](err)
+	return tooLarge
 }
+
+// apiError returns the service's own error, or an empty one if it gave none.
+func apiError(err error) smithy.APIError {
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		return api
+	}
+	return &smithy.GenericAPIError{}
+}
+
+func errorCode(err error) string { return apiError(err).ErrorCode() }
 
 func httpStatus(err error) int {
 	var response interface{ HTTPStatusCode() int }
@@ -128,7 +136,7 @@ func httpStatus(err error) int {
 
 // summarize is the cause alone, without the SDK's wrapping, request IDs or local ports.
 func summarize(err error) string {
-	if api, ok := errors.AsType[smithy.APIError](err); ok && api.ErrorCode() != "" && api.ErrorCode() != "UnknownError" {
+	if api := apiError(err); api.ErrorCode() != "" && api.ErrorCode() != "UnknownError" {
 		message := strings.TrimRight(volatile.ReplaceAllString(api.ErrorMessage(), ""), ". ")
 		return strings.TrimSuffix(fmt.Sprintf("%s: %.*s", api.ErrorCode(), maxCloudMessage, message), ": ")
 	}
@@ -138,30 +146,11 @@ func summarize(err error) string {
 	if failure := backend.NetworkFailure(err); failure != "" {
 		return failure
 	}
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Addr != nil {
-		return fmt.Sprintf("%s %s: %v", op.Op, op.Addr, op.Err)
-	}
 	if _, ok := errors.AsType[*smithy.DeserializationError](err); ok {
 		return "the answer was cut short or malformed"
-	}
-	if send, ok := errors.AsType[*smithyhttp.RequestSendError](err); ok {
-		return send.Err.Error()
 	}
 	if operation, ok := errors.AsType[*smithy.OperationError](err); ok {
 		return operation.Err.Error()
 	}
 	return strings.TrimPrefix(err.Error(), "failed to refresh cached credentials, ")
-}
-
-// reclassify gives an error a class in place of the one that it had.
-func reclassify(class, err error) error {
-	return providers.Classify(class, errors.New(err.Error()))
-}
-
-// cloudMessage is the cloud's own message in full.
-func cloudMessage(err error) string {
-	if api, ok := errors.AsType[smithy.APIError](err); ok {
-		return api.ErrorMessage()
-	}
-	return ""
 }

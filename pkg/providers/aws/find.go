@@ -10,10 +10,17 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/routegate/routegate/pkg/providers"
 	"github.com/routegate/routegate/pkg/providers/internal/backend"
+)
+
+const (
+	maxFilterValues  = 200
+	instancePageSize = 1000
 )
 
 var addressName = regexp.MustCompile(`^ip-(\d{1,3}(?:-\d{1,3}){3})(?:\.|$)`)
@@ -44,7 +51,7 @@ func (c *cloud) FindVMs(ctx context.Context, nodeNames []string) map[string]prov
 	answers := make(map[string]providers.Answer, len(nodeNames))
 	ids := map[string]providers.VMID{}
 	var dnsNames []string
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(nodeNames))) {
+	for _, name := range sets.List(sets.New(nodeNames...)) {
 		switch id, ok := instanceIDOfName(name); {
 		case ok:
 			ids[name] = id
@@ -67,7 +74,7 @@ func (c *cloud) FindVMs(ctx context.Context, nodeNames []string) map[string]prov
 	for name, id := range ids {
 		answers[name] = byID[id]
 		if byID[id].Err == nil && byID[id].VM.State == providers.StateTerminated {
-			answers[name] = providers.Answer{Err: notFound("instance %s is terminated", id)}
+			answers[name] = providers.Answer{Err: backend.Errorf(providers.ErrNotFound, "instance %s is terminated", id)}
 		}
 	}
 	return answers
@@ -75,11 +82,14 @@ func (c *cloud) FindVMs(ctx context.Context, nodeNames []string) map[string]prov
 
 func (c *cloud) findBy(ctx context.Context, by match, names []string, answers map[string]providers.Answer) {
 	for batch := range slices.Chunk(names, maxFilterValues) {
-		values := make([]string, len(batch))
-		for i, name := range batch {
-			values[i] = by.ofName(name)
+		values := backend.Map(batch, by.ofName)
+		instances, err := c.client.instances(ctx, ec2.DescribeInstancesInput{
+			Filters: filter(by.filter, values...), MaxResults: aws.Int32(instancePageSize), IncludeManagedResources: aws.Bool(true),
+		})
+		if errors.Is(err, providers.ErrNotFound) {
+			// A list that fails says nothing about any one instance.
+			err = backend.Errorf(providers.ErrTransient, "%v", err)
 		}
-		instances, err := c.client.instancesWhere(ctx, by.filter, values)
 		matching := map[string][]types.Instance{}
 		for _, instance := range instances {
 			value := aws.ToString(by.ofInstance(instance))
@@ -105,7 +115,8 @@ func (c *cloud) choose(by match, value string, instances []types.Instance) provi
 			return answer
 		case answer.VM.State == providers.StateTerminated:
 		case answer.VM.Unroutable != "" && (len(c.clusterCIDRs) > 0 || !answer.VM.Tagged):
-			// The Node's own instance may not be listed yet, and a provider ID cannot be corrected.
+			// This may be a namesake in another VPC, while the Node's own instance is not listed
+			// yet. Keep waiting, because a Node's provider ID cannot be corrected later.
 			place = c.vpc()
 		case answer.VM.Tagged || c.identity.clusterID == "":
 			matches = append(matches, answer)
@@ -117,15 +128,12 @@ func (c *cloud) choose(by match, value string, instances []types.Instance) provi
 	case len(matches) == 1:
 		return matches[0]
 	case len(matches) > 1:
-		var ids []string
-		for _, answer := range matches {
-			ids = append(ids, string(answer.VM.ID))
-		}
+		ids := backend.Map(matches, func(answer providers.Answer) string { return string(answer.VM.ID) })
 		return providers.Answer{Err: fmt.Errorf("instances %s share the %s %.253q: give the kubelet --provider-id", backend.Listed(ids), by.noun, value)}
 	case len(untagged) > 0:
-		return providers.Answer{Err: notFound("%s has the %s %.253q, but not the tag %q: add the tag, or give the kubelet --provider-id",
+		return providers.Answer{Err: backend.Errorf(providers.ErrNotFound, "%s has the %s %.253q, but not the tag %q: add the tag, or give the kubelet --provider-id",
 			backend.Listed(untagged), by.noun, value, clusterTagPrefix+c.identity.clusterID)}
 	}
-	return providers.Answer{Err: notFound("no instance in %s has the %s %.253q: name the Node as its instance is named, or give the kubelet --provider-id",
+	return providers.Answer{Err: backend.Errorf(providers.ErrNotFound, "no instance in %s has the %s %.253q: name the Node as its instance is named, or give the kubelet --provider-id",
 		place, by.noun, value)}
 }

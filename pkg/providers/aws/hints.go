@@ -1,12 +1,6 @@
 package aws
 
-import (
-	"sync"
-
-	"k8s.io/utils/lru"
-
-	"github.com/routegate/routegate/pkg/providers"
-)
+import "github.com/routegate/routegate/pkg/providers"
 
 // rememberedInstances is several times the largest cluster that Kubernetes supports.
 const rememberedInstances = 20_000
@@ -15,27 +9,11 @@ const rememberedInstances = 20_000
 // and never stands in for an answer, so a wrong one costs only a call.
 type hint struct {
 	zone           string
-	missing        bool
 	manyInterfaces bool
 }
 
-type hints struct {
-	updating *sync.Mutex
-	cache    *lru.Cache
-}
-
-func newHints() hints { return hints{updating: &sync.Mutex{}, cache: lru.New(rememberedInstances)} }
-
-func (h hints) get(id providers.VMID) hint {
-	value, _ := h.cache.Get(id)
+func (c *cloud) hintFor(id providers.VMID) hint {
+	value, _ := c.hints.Get(id)
 	known, _ := value.(hint)
 	return known
-}
-
-func (h hints) update(id providers.VMID, change func(*hint)) {
-	h.updating.Lock()
-	defer h.updating.Unlock()
-	known := h.get(id)
-	change(&known)
-	h.cache.Add(id, known)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -13,8 +12,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/routegate/routegate/pkg/providers"
+	"github.com/routegate/routegate/pkg/providers/internal/backend"
 )
 
 const (
@@ -39,24 +40,21 @@ func (id identity) owns(tags []types.Tag) bool {
 }
 
 func clusterIDs(tags []types.Tag) []string {
-	var ids []string
+	ids := sets.New[string]()
 	for _, tag := range tags {
-		id, ok := strings.CutPrefix(aws.ToString(tag.Key), clusterTagPrefix)
-		if aws.ToString(tag.Key) == legacyClusterTag {
-			id, ok = aws.ToString(tag.Value), true
-		}
-		if ok && id != "" {
-			ids = append(ids, id)
+		if id, ok := strings.CutPrefix(aws.ToString(tag.Key), clusterTagPrefix); ok {
+			ids.Insert(id)
+		} else if aws.ToString(tag.Key) == legacyClusterTag {
+			ids.Insert(aws.ToString(tag.Value))
 		}
 	}
-	slices.Sort(ids)
-	return slices.Compact(ids)
+	return sets.List(ids.Delete(""))
 }
 
 // discover sets the client and the identity, and asks the manager's own
 // instance, or the one that stands in for it, for what the config leaves out.
 func (c *cloud) discover(ctx context.Context, config providers.Config) error {
-	s := c.settings
+	s := c.config
 	c.identity = identity{region: s.region, clusterID: s.clusterID, vpc: s.Global.VPC}
 	var (
 		self        imds.InstanceIdentityDocument
@@ -88,7 +86,7 @@ func (c *cloud) discover(ctx context.Context, config providers.Config) error {
 	return nil
 }
 
-func findSelf(ctx context.Context, s *settings, providerID string) (imds.InstanceIdentityDocument, error) {
+func findSelf(ctx context.Context, s *cloudConfig, providerID string) (imds.InstanceIdentityDocument, error) {
 	if providerID == "" {
 		return readMetadata(ctx, s)
 	}
@@ -99,11 +97,8 @@ func findSelf(ctx context.Context, s *settings, providerID string) (imds.Instanc
 	return imds.InstanceIdentityDocument{InstanceID: string(id), Region: regionPrefix.FindString(zone)}, err
 }
 
-func readMetadata(ctx context.Context, s *settings) (imds.InstanceIdentityDocument, error) {
+func readMetadata(ctx context.Context, s *cloudConfig) (imds.InstanceIdentityDocument, error) {
 	var none imds.InstanceIdentityDocument
-	if strings.EqualFold(os.Getenv("AWS_EC2_METADATA_DISABLED"), "true") {
-		return none, errors.New("instance metadata is turned off by AWS_EC2_METADATA_DISABLED")
-	}
 	config, err := loadSDKConfig(ctx, s, s.region)
 	if err != nil {
 		return none, err
@@ -111,7 +106,7 @@ func readMetadata(ctx context.Context, s *settings) (imds.InstanceIdentityDocume
 	out, err := imds.NewFromConfig(config).GetInstanceIdentityDocument(ctx, nil)
 	switch {
 	case err != nil && isOutage(err):
-		return none, providers.Classify(providers.ErrTransient, fmt.Errorf("instance metadata is unreachable (%s)", summarize(err)))
+		return none, backend.Errorf(providers.ErrTransient, "instance metadata is unreachable (%s)", summarize(err))
 	case err != nil:
 		return none, fmt.Errorf("instance metadata is not available (%s)", summarize(err))
 	case out.Region == "" || out.InstanceID == "":

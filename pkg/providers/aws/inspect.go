@@ -8,65 +8,37 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/routegate/routegate/pkg/providers"
 	"github.com/routegate/routegate/pkg/providers/internal/backend"
 )
 
 func (c *cloud) Inspect(ctx context.Context, survey providers.Survey) []providers.Finding {
-	findings := backend.ConfigFindings(c.settings.file.Warnings)
+	survey.NoRoutesNeeded = survey.NoRoutesNeeded || len(c.clusterCIDRs) == 0
 	tables, err := c.readTables(ctx)
-	findings = append(findings, c.inspectCredentials(err), c.inspectIdentity(survey))
-	routing := c.usesRoutes(survey)
-	if routing {
-		findings = append(findings, inspectTables(tables, err))
+	findings := append(backend.ConfigFindings(c.config.file.Warnings), c.inspectCredentials(err), c.inspectIdentity(survey))
+	if survey.NoRoutesNeeded {
+		return append(findings, c.inspectPermissions(ctx, survey)...)
 	}
-	findings = append(findings, c.inspectPermissions(ctx, survey)...)
-	if routing {
-		findings = append(findings, c.inspectRouting(ctx, survey, tables)...)
+	findings = append(append(findings, inspectTables(tables, err)), c.inspectPermissions(ctx, survey)...)
+	if err != nil || len(survey.Routes.Tables) == 0 {
+		return append(findings, backend.WithoutRoutes("subnet-coverage", "range-overlap", "route-quota", "vendor-takeover")...)
 	}
-	return findings
-}
-
-func (c *cloud) usesRoutes(survey providers.Survey) bool {
-	return len(c.clusterCIDRs) > 0 && !survey.NoRoutesNeeded
-}
-
-func (c *cloud) inspectRouting(ctx context.Context, survey providers.Survey, tables vpcTables) []providers.Finding {
-	checks := []struct {
-		name  string
-		judge func() verdict
-	}{
-		{"subnet-coverage", func() verdict { return c.judgeSubnets(survey, tables) }},
-		{"range-overlap", func() verdict { return c.judgeOverlap(survey) }},
-		{"route-quota", func() verdict { return c.judgeQuota(survey, tables.cluster) }},
-		{"vendor-takeover", func() verdict { return c.judgeTakeover(ctx, survey) }},
-	}
-	var findings []providers.Finding
-	for _, check := range checks {
-		v := verdict{status: providers.StatusUnknown, detail: "the route tables could not be read"}
-		if len(tables.cluster) > 0 && len(survey.Routes.Tables) > 0 {
-			v = check.judge()
-		}
-		findings = append(findings, backend.Finding(check.name, v.status, v.detail, v.remedy))
+	findings = append(findings, inspectSubnets(survey), c.inspectOverlap(survey), c.inspectQuota(survey, tables.cluster), c.inspectTakeover(ctx, survey))
+	if len(survey.APIServers) > 0 {
+		findings = append(findings, c.inspectControlPlane(ctx, survey))
 	}
 	return findings
-}
-
-type verdict struct {
-	status         providers.Status
-	detail, remedy string
 }
 
 // inspectCredentials judges by the outcome of a read.
 func (c *cloud) inspectCredentials(readErr error) providers.Finding {
 	const check = "credentials"
-	_, missing := asCredentialError(readErr)
 	switch {
-	case errors.Is(readErr, providers.ErrTransient), errors.Is(readErr, providers.ErrThrottled):
+	case backend.IsTemporary(readErr):
 		return backend.Finding(check, providers.StatusUnknown, readErr.Error(), "")
-	case missing, rejectedCredentials[errorCode(readErr)]:
+	case errors.Is(readErr, errNoCredentials), rejectedCredentials[errorCode(readErr)]:
 		return backend.Finding(check, providers.StatusFailed, readErr.Error(),
 			"supply valid credentials: an instance role, web identity, container credentials or a profile, whose role's trust policy admits this caller")
 	}
@@ -76,13 +48,13 @@ func (c *cloud) inspectCredentials(readErr error) providers.Finding {
 func (c *cloud) inspectIdentity(survey providers.Survey) providers.Finding {
 	const check = "cluster-identity"
 	if c.identity.clusterID == "" {
-		return backend.Finding(check, providers.StatusWarning, "the cluster has no ID, so a route to a live instance that has left the cluster is never removed",
+		return backend.Finding(check, providers.StatusWarning, "the cluster has no ID, so a Node without a provider ID can be matched to another cluster's instance",
 			"set KubernetesClusterID in the cloud config, and tag the instances")
 	}
 	detail := fmt.Sprintf("cluster %q in %s", c.identity.clusterID, c.identity.region)
 	if untagged := backend.NodesWhere(survey, func(vm providers.VM) bool { return !vm.Tagged }); len(untagged) > 0 {
 		return backend.Finding(check, providers.StatusWarning,
-			fmt.Sprintf("%s; the instances of %s lack its tag, so their routes outlast their Nodes", detail, backend.Listed(untagged)),
+			fmt.Sprintf("%s; the instances of %s lack its tag, which the IAM policy and the lookup of a Node by its DNS name need", detail, backend.Listed(untagged)),
 			fmt.Sprintf("tag those instances %s%s", clusterTagPrefix, c.identity.clusterID))
 	}
 	return backend.Finding(check, providers.StatusOK, detail, "")
@@ -91,51 +63,45 @@ func (c *cloud) inspectIdentity(survey providers.Survey) providers.Finding {
 func inspectTables(tables vpcTables, err error) providers.Finding {
 	const check = "route-tables"
 	switch {
-	case errors.Is(err, providers.ErrTransient), errors.Is(err, providers.ErrThrottled), errors.Is(err, providers.ErrDenied):
+	case backend.IsTemporary(err), errors.Is(err, providers.ErrDenied):
 		return backend.Finding(check, providers.StatusUnknown, err.Error(), "")
 	case err != nil:
 		return backend.Finding(check, providers.StatusFailed, err.Error(), "tag the tables that the nodes' subnets use, or name them in RouteTableID")
 	}
-	detail := fmt.Sprintf("%s in %s", backend.Listed(tableIDs(tables.cluster)), aws.ToString(tables.cluster[0].VpcId))
+	var problems string
 	if len(tables.skipped) > 0 {
-		return backend.Finding(check, providers.StatusWarning,
-			fmt.Sprintf("%s; skipped, because a gateway's table takes no pod routes: %s", detail, backend.Listed(tableIDs(tables.skipped))),
-			"take the cluster's tag off the skipped tables, or leave them out of RouteTableID")
+		problems += "; skipped, because a gateway's table takes no pod routes: " + listed(tables.skipped)
+	}
+	if unused := backend.Where(tables.cluster, isUnused); len(unused) > 0 {
+		problems += "; no subnet uses " + listed(unused) + ", but each node costs a write there"
+	}
+	detail := listed(tables.cluster) + " in " + vpcOf(tables.cluster[0])
+	if problems != "" {
+		return backend.Finding(check, providers.StatusWarning, detail+problems, "take the cluster's tag off those tables, or leave them out of RouteTableID")
 	}
 	return backend.Finding(check, providers.StatusOK, detail, "")
 }
 
-// judgeSubnets looks for nodes whose own packets follow a table with no way to the pods.
-func (c *cloud) judgeSubnets(survey providers.Survey, tables vpcTables) verdict {
-	subnets := c.subnetTables(tables)
-	var unrouted []string
+// inspectSubnets looks for nodes whose own packets follow a table with no way to the pods.
+func inspectSubnets(survey providers.Survey) providers.Finding {
+	const check = "subnet-coverage"
 	nodes := backend.NodesWhere(survey, func(vm providers.VM) bool {
-		subnet, associated := subnets[vm.Subnet]
-		if !associated {
-			subnet = subnets[""]
-		}
-		if vm.Subnet == "" || vm.Unroutable != "" || len(subnet.Unrouted) == 0 {
-			return false
-		}
-		unrouted = append(unrouted, string(subnet.Table))
-		return true
+		return vm.Subnet != "" && vm.Unroutable == "" && len(tableOfSubnet(survey.Routes, vm.Subnet).Unrouted) > 0
 	})
-	if len(nodes) > 0 {
-		return verdict{providers.StatusFailed,
-			fmt.Sprintf("the subnets of %s use %s, where no pod route is written, so they cannot reach other nodes' pods", backend.Listed(nodes), backend.Listed(unrouted)),
-			"tag those tables for the cluster, or add them to RouteTableID"}
+	if len(nodes) == 0 {
+		return backend.Finding(check, providers.StatusOK, "every node's subnet has a way to the cluster CIDR", "")
 	}
-	return verdict{status: providers.StatusOK, detail: "every node's subnet has a way to the cluster CIDR"}
+	tables := backend.Map(nodes, func(node string) string { return string(tableOfSubnet(survey.Routes, survey.VMs[node].Subnet).Table) })
+	return backend.Finding(check, providers.StatusFailed,
+		fmt.Sprintf("the subnets of %s use %s, where no pod route is written, so they cannot reach other nodes' pods", backend.Listed(nodes), backend.Listed(tables)),
+		"tag those tables for the cluster, or add them to RouteTableID")
 }
 
-// judgeOverlap takes the VPC's ranges from its local routes, which needs no further permission.
-func (c *cloud) judgeOverlap(survey providers.Survey) verdict {
+// inspectOverlap takes the VPC's ranges from its local routes, which needs no further permission.
+func (c *cloud) inspectOverlap(survey providers.Survey) providers.Finding {
+	const check = "range-overlap"
 	var network, others []string
-	for _, route := range survey.Routes.Routes {
-		// Everyone has a default route, and pod routes are more specific.
-		if route.Destination.Bits() == 0 || !slices.ContainsFunc(c.clusterCIDRs, route.Destination.Overlaps) {
-			continue
-		}
+	for _, route := range backend.Overlapping(survey.Routes.Routes, c.clusterCIDRs) {
 		if route.Hop == localHop {
 			network = append(network, route.Destination.String())
 		} else if route.Owner == providers.OwnerOther {
@@ -147,28 +113,28 @@ func (c *cloud) judgeOverlap(survey providers.Survey) verdict {
 	})
 	switch {
 	case len(network) > 0:
-		v := verdict{providers.StatusFailed,
-			fmt.Sprintf("the cluster CIDR overlaps the VPC's %s, where EC2 refuses pod routes", backend.Listed(network)),
-			"choose a --cluster-cidr outside the VPC, or delegate each node's pod CIDR to its interface as a prefix"}
+		status := providers.StatusFailed
 		if len(delegated) > 0 {
-			v.status = providers.StatusWarning
+			status = providers.StatusWarning
 		}
-		return v
+		return backend.Finding(check, status, fmt.Sprintf("the cluster CIDR overlaps the VPC's %s, where EC2 refuses pod routes", backend.Listed(network)),
+			"choose a --cluster-cidr outside the VPC, or delegate each node's pod CIDR to its interface as a prefix")
 	case len(others) > 0:
-		return verdict{providers.StatusWarning, "the cluster CIDR overlaps routes that are not the cluster's: " + backend.Listed(others),
-			"make sure that no pod CIDR hides those networks, or is hidden by them"}
+		return backend.Finding(check, providers.StatusWarning, "the cluster CIDR overlaps routes that are not the cluster's: "+backend.Listed(others),
+			"make sure that no pod CIDR hides those networks, or is hidden by them")
 	}
-	return verdict{status: providers.StatusOK, detail: "the cluster CIDR overlaps neither the VPC nor another route"}
+	return backend.Finding(check, providers.StatusOK, "the cluster CIDR overlaps neither the VPC nor another route", "")
 }
 
-// judgeTakeover lists what cloud-provider-aws cannot handle.
-func (c *cloud) judgeTakeover(ctx context.Context, survey providers.Survey) verdict {
+// inspectTakeover lists what cloud-provider-aws cannot handle.
+func (c *cloud) inspectTakeover(ctx context.Context, survey providers.Survey) providers.Finding {
+	const check = "vendor-takeover"
 	var obstacles []string
-	tables := len(c.settings.tableIDs)
+	tables := len(c.config.tableIDs)
 	if tables == 0 {
 		tagged, err := c.taggedTablesOfRegion(ctx)
 		if err != nil {
-			return verdict{status: providers.StatusUnknown, detail: err.Error()}
+			return backend.Finding(check, providers.StatusUnknown, err.Error(), "")
 		}
 		tables = len(tagged)
 	}
@@ -178,25 +144,24 @@ func (c *cloud) judgeTakeover(ctx context.Context, survey providers.Survey) verd
 	if slices.ContainsFunc(c.clusterCIDRs, func(r netip.Prefix) bool { return r.Addr().Is6() }) {
 		obstacles = append(obstacles, "it writes no IPv6 routes")
 	}
-	if nodes := backend.NodesWhere(survey, func(vm providers.VM) bool { return c.hints.get(vm.ID).manyInterfaces }); len(nodes) > 0 {
+	if nodes := backend.NodesWhere(survey, func(vm providers.VM) bool { return c.hintFor(vm.ID).manyInterfaces }); len(nodes) > 0 {
 		obstacles = append(obstacles, "it cannot route instances with several interfaces: "+backend.Listed(nodes))
 	}
-	isNode := map[providers.VMID]bool{}
-	for _, vm := range survey.VMs {
-		isNode[vm.ID] = true
-	}
-	var withoutNode []string
+	withoutNode := sets.New[providers.VMID]()
 	for _, route := range survey.Routes.Routes {
-		if route.Working && route.Destination.Addr().Is4() && route.Target != "" && !isNode[route.Target] {
-			withoutNode = append(withoutNode, string(route.Target))
+		if route.Working && route.Destination.Addr().Is4() && route.Target != "" {
+			withoutNode.Insert(route.Target)
 		}
 	}
+	for _, vm := range survey.VMs {
+		withoutNode.Delete(vm.ID)
+	}
 	if len(withoutNode) > 0 {
-		obstacles = append(obstacles, "it fails on routes to instances that are not Nodes: "+backend.Listed(withoutNode))
+		obstacles = append(obstacles, "it fails on routes to instances that are not Nodes: "+backend.Listed(toStrings(sets.List(withoutNode))))
 	}
 	if len(obstacles) > 0 {
-		return verdict{providers.StatusWarning, "cloud-provider-aws could not take over the routes: " + strings.Join(obstacles, "; "),
-			"remove these obstacles before swapping back; routegate itself is not affected"}
+		return backend.Finding(check, providers.StatusWarning, "cloud-provider-aws could not take over the routes: "+strings.Join(obstacles, "; "),
+			"remove these obstacles before swapping back; routegate itself is not affected")
 	}
-	return verdict{status: providers.StatusOK, detail: "cloud-provider-aws could take over these routes as they are"}
+	return backend.Finding(check, providers.StatusOK, "cloud-provider-aws could take over these routes as they are", "")
 }

@@ -47,7 +47,7 @@ func TestHealthyClusterPassesEveryCheck(t *testing.T) {
 			t.Errorf("%+v", finding)
 		}
 	}
-	if len(findings) != 7+len(buckets) || !strings.HasPrefix(findings["route-quota"].Detail, "497 more nodes") {
+	if len(findings) != 6+len(buckets) || !strings.HasPrefix(findings["route-quota"].Detail, "497 more nodes") {
 		t.Errorf("findings = %+v", findings)
 	}
 }
@@ -89,6 +89,9 @@ func TestInspectNamesEachProblem(t *testing.T) {
 		{"credentials", inject(mockcloud.Fault{On: mockcloud.RouteReads, Fail: mockcloud.Outage}), unknown, "Unavailable"},
 		{"cluster-identity", change(func(vm *mockcloud.VM) { vm.Tags = map[string]string{} }), warning, "node-a lack its tag"},
 		{"route-tables", inject(mockcloud.Fault{WrongAccount: true}), failed, "no route table"},
+		{"route-tables", func(f *fixture, _ mockcloud.VM) {
+			f.mock.AddTable(mockcloud.Table{ID: "rtb-spare", Tags: clusterTags})
+		}, warning, "no subnet uses rtb-spare,"},
 		{"permission-describe-route-tables", deny(describeRouteTables), failed, codeUnauthorized},
 		{"permission-create-route", deny(createRoute), failed, "grant ec2:CreateRoute"},
 		{"permission-create-route", deny(deleteRoute), ok, "allowed"},
@@ -142,8 +145,8 @@ func TestQuotaCountsTheRoutesThatNodesStillNeed(t *testing.T) {
 	f.mock.AddRoute(mockcloud.Route{Destination: podCIDR, Interface: "eni-dead"})
 	survey := providers.Survey{Routes: f.list(), Reused: f.routesTo(podCIDR)}
 	survey.Creates = slices.Repeat([]providers.RouteSpec{f.spec(providers.VM{}, podCIDR)}, 600)
-	if got := f.cloud.judgeQuota(survey, []types.RouteTable{{RouteTableId: &f.layout.Table}}); got.status != providers.StatusWarning || !strings.HasPrefix(got.detail, "102 of the Nodes do not fit") {
-		t.Errorf("verdict = %+v", got)
+	if got := f.cloud.inspectQuota(survey, []types.RouteTable{{RouteTableId: &f.layout.Table}}); got.Status != providers.StatusWarning || !strings.HasPrefix(got.Detail, "102 of the Nodes do not fit") {
+		t.Errorf("finding = %+v", got)
 	}
 }
 

@@ -53,15 +53,26 @@ func TestTopologyIsAskedOnlyOfMatchingTypes(t *testing.T) {
 	}
 }
 
-func TestDeniedTopologyIsToleratedAndNotAskedAgain(t *testing.T) {
+func TestDeniedTopologyIsToleratedAndNotAskedAgainAtOnce(t *testing.T) {
 	f := newFixture(t)
 	f.mock.Inject(mockcloud.Fault{On: topologyCalls, Fail: mockcloud.Denied})
+	vm := f.add(accelerated)
 	for range 3 {
-		f.add(accelerated)
+		f.vm(vm.ID)
 	}
 	f.wantCalls(topologyCalls, 1)
 	if count := f.log.lines("ec2:DescribeInstanceTopology"); count != 1 {
 		t.Errorf("the permission was logged %d times, want once", count)
+	}
+}
+
+func TestFailedTopologyIsAskedForAtTheNextLookup(t *testing.T) {
+	f := newFixture(t)
+	outage := f.mock.Inject(mockcloud.Fault{On: topologyCalls, Fail: mockcloud.Outage})
+	vm := f.add(accelerated)
+	outage.Lift()
+	if got := f.vm(vm.ID).Labels; got[networkNodeLabel+"3"] != "nn-3" {
+		t.Errorf("labels after the outage = %v", got)
 	}
 }
 

@@ -1,11 +1,9 @@
 package aws
 
 import (
-	"cmp"
+	"bytes"
 	"context"
-	"fmt"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
@@ -13,58 +11,66 @@ import (
 	"github.com/routegate/routegate/pkg/providers/internal/backend"
 )
 
-// These bound one list.
-const (
-	maxInstances = 10_000
-	maxRoutes    = 200_000
-)
+// maxList is room for a full batch of instances with 32 interfaces each, or for 100 full route tables.
+var maxList = backend.Size{Bytes: 32 << 20, Items: 120_000}
 
-// errNoList is a proxy's blank page, which the SDK takes for an empty list.
-func errNoList(action action) error {
-	return providers.Classify(providers.ErrTransient, fmt.Errorf("%s: the answer holds no list: check the endpoint and any proxy", action))
+// itemsInXML counts what takes memory to decode: list items, attributes, and elements that lie deeper than any of EC2's.
+func itemsInXML(body []byte) int {
+	const maxDepth = 32
+	items, depth := bytes.Count(body, []byte("=")), 0
+	for tag := range bytes.SplitSeq(body, []byte("<")) {
+		tag, _, _ = bytes.Cut(tag, []byte(">"))
+		if bytes.HasPrefix(tag, []byte("/")) {
+			depth--
+			continue
+		}
+		if !bytes.HasSuffix(tag, []byte("/")) {
+			depth++
+		}
+		// The SDK ignores case, and any namespace prefix.
+		name := bytes.TrimRight(tag, "/ \t\r\n")
+		if depth > maxDepth || bytes.EqualFold(name[max(0, len(name)-len("item")):], []byte("item")) {
+			items++
+		}
+	}
+	return items
+}
+
+// paginator is one of the SDK's.
+type paginator[Page any] interface {
+	HasMorePages() bool
+	NextPage(context.Context, ...func(*ec2.Options)) (*Page, error)
+}
+
+// allPages joins the lists that itemsOf takes from each page. A failed page fails the whole list.
+func allPages[Page, Item any](ctx context.Context, c *client, action action, pages paginator[Page], itemsOf func(*Page) []Item) (all []Item, err error) {
+	ctx = backend.ForList(ctx, backend.ListLimits{Page: maxList, Whole: maxList})
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx, c.options)
+		if err != nil {
+			return nil, c.explain(err)
+		}
+		if itemsOf(page) == nil {
+			// The SDK takes a proxy's blank page for an empty list.
+			return nil, backend.Errorf(providers.ErrTransient, "%s: the answer has no list: check the endpoint and any proxy", action)
+		}
+		all = append(all, itemsOf(page)...)
+	}
+	return all, nil
 }
 
 func (c *client) instances(ctx context.Context, in ec2.DescribeInstancesInput) (instances []types.Instance, err error) {
-	err = backend.EachPage(string(describeInstances), maxInstances, func(string) (int, string, error) {
-		out, err := call(ctx, c, describeInstances, c.ec2.DescribeInstances, &in)
-		if err != nil || out.Reservations == nil {
-			return 0, "", cmp.Or(err, errNoList(describeInstances))
-		}
-		before := len(instances)
-		for _, reservation := range out.Reservations {
-			instances = append(instances, reservation.Instances...)
-		}
-		in.NextToken = out.NextToken
-		return len(instances) - before, aws.ToString(out.NextToken), nil
-	})
+	reservations, err := allPages(ctx, c, describeInstances, ec2.NewDescribeInstancesPaginator(c.ec2, &in),
+		func(page *ec2.DescribeInstancesOutput) []types.Reservation { return page.Reservations })
+	for _, reservation := range reservations {
+		instances = append(instances, reservation.Instances...)
+	}
 	return instances, err
 }
 
-func (c *client) routeTables(ctx context.Context, in ec2.DescribeRouteTablesInput) (tables []types.RouteTable, err error) {
-	err = backend.EachPage(string(describeRouteTables), maxRoutes, func(string) (routes int, next string, err error) {
-		out, err := call(ctx, c, describeRouteTables, c.ec2.DescribeRouteTables, &in)
-		if err != nil || out.RouteTables == nil {
-			return 0, "", cmp.Or(err, errNoList(describeRouteTables))
-		}
-		for _, table := range out.RouteTables {
-			routes += len(table.Routes)
-		}
-		tables, in.NextToken = append(tables, out.RouteTables...), out.NextToken
-		return routes, aws.ToString(out.NextToken), nil
-	})
-	return tables, err
-}
-
-func (c *client) topologies(ctx context.Context, in ec2.DescribeInstanceTopologyInput) (topologies []types.InstanceTopology, err error) {
-	err = backend.EachPage(string(describeTopology), maxInstances, func(string) (int, string, error) {
-		out, err := call(ctx, c, describeTopology, c.ec2.DescribeInstanceTopology, &in)
-		if err != nil || out.Instances == nil {
-			return 0, "", cmp.Or(err, errNoList(describeTopology))
-		}
-		topologies, in.NextToken = append(topologies, out.Instances...), out.NextToken
-		return len(out.Instances), aws.ToString(out.NextToken), nil
-	})
-	return topologies, err
+func (c *client) routeTables(ctx context.Context, in ec2.DescribeRouteTablesInput) ([]types.RouteTable, error) {
+	return allPages(ctx, c, describeRouteTables, ec2.NewDescribeRouteTablesPaginator(c.ec2, &in),
+		func(page *ec2.DescribeRouteTablesOutput) []types.RouteTable { return page.RouteTables })
 }
 
 func filter(name string, values ...string) []types.Filter {

@@ -77,8 +77,8 @@ func TestStates(t *testing.T) {
 	f := newFixture(t)
 	for state, want := range map[mockcloud.State]providers.State{
 		mockcloud.Starting: providers.StateStarting, mockcloud.Running: providers.StateRunning,
-		mockcloud.Stopping: providers.StateStopped, mockcloud.Stopped: providers.StateStopped,
-		mockcloud.Terminating: providers.StateTerminated, mockcloud.Terminated: providers.StateTerminated,
+		mockcloud.Stopping: providers.StateStopping, mockcloud.Stopped: providers.StateStopped,
+		mockcloud.Terminating: providers.StateStopping, mockcloud.Terminated: providers.StateTerminated,
 	} {
 		if got := f.add(mockcloud.VM{State: state}).State; got != want {
 			t.Errorf("the mock's state %d reads as %s, want %s", state, got, want)
@@ -105,7 +105,7 @@ func TestCallsGrowWithPages(t *testing.T) {
 	f := newFixture(t)
 	vms, ids := f.addMany(1001, mockcloud.VM{})
 	f.wantFound(f.cloud.ListVMs(f.ctx, ids), vms...)
-	f.wantCalls(mockcloud.API, 2)
+	f.wantCalls(mockcloud.API, 3)
 }
 
 func TestMissingVMsCostTheOthersNothing(t *testing.T) {
@@ -201,7 +201,7 @@ func TestFindVMsByName(t *testing.T) {
 		}
 	}
 	answers := f.cloud.FindVMs(f.ctx, names)
-	f.wantCalls(mockcloud.API, 2)
+	f.wantCalls(mockcloud.API, 3) // One by name, one by ID, and one more without the ID that EC2 rejects.
 	for name, id := range found {
 		if answer := answers[name]; answer.Err != nil || string(answer.VM.ID) != id {
 			t.Errorf("%s = %+v, want %s", name, answer, id)

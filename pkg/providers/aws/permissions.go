@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -15,8 +14,8 @@ import (
 	"github.com/routegate/routegate/pkg/providers/internal/backend"
 )
 
-// unusedDestination is reserved for documentation, so no table should hold it.
-var unusedDestination = netip.MustParsePrefix("192.0.2.255/32")
+// unusedDestination is reserved for documentation, so no table should have a route to it.
+const unusedDestination = "192.0.2.255/32"
 
 var (
 	errNothingToTry = errors.New("a dry run needs a route table and a Node's instance to name")
@@ -28,7 +27,7 @@ type permissionCheck struct {
 	check  string
 	action action
 	err    error
-	// without says what is lost if the action is denied. It is empty for one that is essential.
+	// without says what is lost if the action is denied. It is empty if routegate cannot work without the action.
 	without string
 }
 
@@ -37,28 +36,26 @@ func (c *cloud) inspectPermissions(ctx context.Context, survey providers.Survey)
 	client, sdk, dry := c.client, c.client.ec2, aws.Bool(true)
 	checks := []permissionCheck{
 		{"describe-instances", describeInstances,
-			dryRun(ctx, client, describeInstances, sdk.DescribeInstances, &ec2.DescribeInstancesInput{DryRun: dry, MaxResults: aws.Int32(5)}), ""},
+			dryRun(ctx, client, sdk.DescribeInstances, &ec2.DescribeInstancesInput{DryRun: dry, MaxResults: aws.Int32(5)}), ""},
 		{"describe-zones", describeZones,
-			dryRun(ctx, client, describeZones, sdk.DescribeAvailabilityZones, &ec2.DescribeAvailabilityZonesInput{DryRun: dry}),
+			dryRun(ctx, client, sdk.DescribeAvailabilityZones, &ec2.DescribeAvailabilityZonesInput{DryRun: dry}),
 			"new Nodes get no zone ID label where EC2 leaves it out of an instance"},
 		{"describe-topology", describeTopology,
-			dryRun(ctx, client, describeTopology, sdk.DescribeInstanceTopology, &ec2.DescribeInstanceTopologyInput{DryRun: dry}),
+			dryRun(ctx, client, sdk.DescribeInstanceTopology, &ec2.DescribeInstanceTopologyInput{DryRun: dry}),
 			"accelerated and HPC instances get no network topology labels"},
 	}
-	if c.usesRoutes(survey) {
+	if !survey.NoRoutesNeeded {
 		in := &ec2.DescribeRouteTablesInput{DryRun: dry, MaxResults: aws.Int32(5)}
-		checks = append(checks, permissionCheck{"describe-route-tables", describeRouteTables, dryRun(ctx, client, describeRouteTables, sdk.DescribeRouteTables, in), ""})
+		checks = append(checks, permissionCheck{"describe-route-tables", describeRouteTables, dryRun(ctx, client, sdk.DescribeRouteTables, in), ""})
+	}
+	if !survey.NoRoutesNeeded && !survey.ReadOnly {
 		var sample providers.VM
 		if nodes := backend.NodesWhere(survey, func(vm providers.VM) bool { return len(vm.Hops) > 0 && vm.Unroutable == "" }); len(nodes) > 0 {
 			sample = survey.VMs[nodes[0]]
 		}
 		checks = slices.Concat(checks, c.checkRouteWrites(ctx, survey.Routes, sample), c.checkForwarding(ctx, survey, sample))
 	}
-	var findings []providers.Finding
-	for _, check := range checks {
-		findings = append(findings, check.finding())
-	}
-	return findings
+	return backend.Map(checks, permissionCheck.finding)
 }
 
 // checkRouteWrites tries every table, since a policy may name only some.
@@ -76,9 +73,9 @@ func (c *cloud) checkRouteWrites(ctx context.Context, routes providers.RouteList
 		}
 		return nil
 	}
-	unused := aws.String(unusedDestination.String())
+	unused := aws.String(unusedDestination)
 	deleteErr := inEachTable(false, func(table *string) error {
-		_, err := call(ctx, client, deleteRoute, sdk.DeleteRoute, &ec2.DeleteRouteInput{DryRun: dry, RouteTableId: table, DestinationCidrBlock: unused})
+		_, err := call(ctx, client, sdk.DeleteRoute, &ec2.DeleteRouteInput{DryRun: dry, RouteTableId: table, DestinationCidrBlock: unused})
 		switch code := errorCode(err); {
 		case code == codeDryRun:
 			return nil
@@ -91,7 +88,7 @@ func (c *cloud) checkRouteWrites(ctx context.Context, routes providers.RouteList
 	createErr := deleteErr
 	if deleteErr == nil || errorCode(deleteErr) == codeUnauthorized {
 		createErr = inEachTable(true, func(table *string) error {
-			return dryRun(ctx, client, createRoute, sdk.CreateRoute,
+			return dryRun(ctx, client, sdk.CreateRoute,
 				&ec2.CreateRouteInput{DryRun: dry, RouteTableId: table, DestinationCidrBlock: unused, NetworkInterfaceId: eni})
 		})
 	}
@@ -99,27 +96,27 @@ func (c *cloud) checkRouteWrites(ctx context.Context, routes providers.RouteList
 		{"create-route", createRoute, createErr, ""},
 		{"delete-route", deleteRoute, deleteErr, ""},
 		{"replace-route", replaceRoute, inEachTable(true, func(table *string) error {
-			return dryRun(ctx, client, replaceRoute, sdk.ReplaceRoute,
+			return dryRun(ctx, client, sdk.ReplaceRoute,
 				&ec2.ReplaceRouteInput{DryRun: dry, RouteTableId: table, DestinationCidrBlock: unused, NetworkInterfaceId: eni})
 		}), "a route is re-pointed by a delete and a create, which leaves a short gap"},
 	}
 }
 
-// checkForwarding knows that either action will do for an instance with one interface.
+// checkForwarding tries both actions. An instance with one interface needs only one of them.
 func (c *cloud) checkForwarding(ctx context.Context, survey providers.Survey, sample providers.VM) []permissionCheck {
 	byInstance := permissionCheck{check: "modify-instance", action: modifyInstance, err: errNothingToTry}
 	byInterface := permissionCheck{check: "modify-network-interface", action: modifyInterface, err: errNothingToTry}
 	if eni, err := primaryInterface(sample); err == nil {
 		unchanged, dry := &types.AttributeBooleanValue{Value: aws.Bool(!sample.Forwarding)}, aws.Bool(true)
-		byInstance.err = dryRun(ctx, c.client, modifyInstance, c.client.ec2.ModifyInstanceAttribute,
+		byInstance.err = dryRun(ctx, c.client, c.client.ec2.ModifyInstanceAttribute,
 			&ec2.ModifyInstanceAttributeInput{DryRun: dry, InstanceId: aws.String(string(sample.ID)), SourceDestCheck: unchanged})
-		byInterface.err = dryRun(ctx, c.client, modifyInterface, c.client.ec2.ModifyNetworkInterfaceAttribute,
+		byInterface.err = dryRun(ctx, c.client, c.client.ec2.ModifyNetworkInterfaceAttribute,
 			&ec2.ModifyNetworkInterfaceAttributeInput{DryRun: dry, NetworkInterfaceId: eni, SourceDestCheck: unchanged})
 	}
 	if byInterface.err == nil {
 		byInstance.without = modifyInterface.permission() + " is used in its place"
 	}
-	needsInterfaceCall := backend.NodesWhere(survey, func(vm providers.VM) bool { return !vm.Forwarding && c.hints.get(vm.ID).manyInterfaces })
+	needsInterfaceCall := backend.NodesWhere(survey, func(vm providers.VM) bool { return !vm.Forwarding && c.hintFor(vm.ID).manyInterfaces })
 	if len(needsInterfaceCall) == 0 {
 		byInterface.without = "an instance with several interfaces needs its source/destination check turned off by other means"
 	}
@@ -127,8 +124,8 @@ func (c *cloud) checkForwarding(ctx context.Context, survey providers.Survey, sa
 }
 
 // dryRun returns nil if the action is allowed.
-func dryRun[In, Out any](ctx context.Context, c *client, action action, send operation[In, Out], in *In) error {
-	_, err := call(ctx, c, action, send, in)
+func dryRun[In, Out any](ctx context.Context, c *client, send operation[In, Out], in *In) error {
+	_, err := call(ctx, c, send, in)
 	if errorCode(err) == codeDryRun {
 		return nil
 	}
@@ -146,7 +143,7 @@ func (p permissionCheck) finding() providers.Finding {
 		return backend.Finding(check, providers.StatusWarning, fmt.Sprintf("%s is denied: %s", permission, p.without), remedy)
 	case denied:
 		return backend.Finding(check, providers.StatusFailed, p.err.Error(), remedy)
-	case isOutage(p.err), errors.Is(p.err, providers.ErrTransient), errors.Is(p.err, providers.ErrDenied):
+	case backend.IsTemporary(p.err), errors.Is(p.err, providers.ErrDenied):
 		return backend.Finding(check, providers.StatusUnknown, p.err.Error(), "")
 	}
 	return backend.Finding(check, providers.StatusUnchecked, fmt.Sprintf("%s was not tried: %v", permission, p.err), "")

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/routegate/routegate/pkg/providers"
+	"github.com/routegate/routegate/pkg/providers/internal/backend"
 )
 
 var (
@@ -19,9 +20,9 @@ func (c *cloud) Identify(_, providerID string) (providers.VMID, error) {
 	if err != nil {
 		return "", err
 	}
-	// In a zone's outage no read may ever tell which instances are in it.
-	if zone != "" && c.hints.get(id).zone == "" {
-		c.hints.update(id, func(h *hint) { h.zone = zone })
+	// Take the zone from the provider ID: if we start during that zone's outage, no read will show it.
+	if zone != "" && c.Zone(id) == "" {
+		c.hints.Add(id, hint{zone: zone})
 	}
 	return id, nil
 }
@@ -41,7 +42,7 @@ func parseProviderID(providerID string) (id providers.VMID, zone string, err err
 	isAWS := strings.EqualFold(scheme, "aws")
 	switch {
 	case !isAWS && schemePattern.MatchString(scheme), isAWS && strings.HasPrefix(last, "fargate-"):
-		return "", "", providers.Classify(providers.ErrForeign, fmt.Errorf("provider ID %.120q names no EC2 instance", providerID))
+		return "", "", backend.Errorf(providers.ErrForeign, "provider ID %.120q names no EC2 instance", providerID)
 	case !isAWS || !instanceIDPattern.MatchString(last):
 		return "", "", fmt.Errorf("provider ID %.120q is malformed: register the Node again with aws:///ZONE/INSTANCE-ID", providerID)
 	}

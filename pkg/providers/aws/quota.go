@@ -26,8 +26,8 @@ type quotaKey struct {
 	ipv4  bool
 }
 
-// judgeQuota assumes the default, since EC2 does not tell an account's own quota.
-func (c *cloud) judgeQuota(survey providers.Survey, tables []types.RouteTable) verdict {
+// inspectQuota assumes the default, since EC2 does not tell an account's own quota.
+func (c *cloud) inspectQuota(survey providers.Survey, tables []types.RouteTable) providers.Finding {
 	used, prefixLists := c.quotaUse(survey, tables)
 	quota, which := defaultRouteQuota, "default"
 	if used[fullest(used)] > quota {
@@ -42,20 +42,18 @@ func (c *cloud) judgeQuota(survey providers.Survey, tables []types.RouteTable) v
 	if room < 0 {
 		fit = fmt.Sprintf("%d of the Nodes do not fit", -room)
 	}
-	v := verdict{status: providers.StatusOK, detail: fmt.Sprintf("%s under the %s quota of %d routes; with every Node routed, %s holds %d",
-		fit, which, quota, key.table, used[key])}
+	detail := fmt.Sprintf("%s under the %s quota of %d routes; %s needs %d routes for the current Nodes", fit, which, quota, key.table, used[key])
+	status, remedy := providers.StatusOK, ""
 	if len(prefixLists) > 0 {
-		v.status = providers.StatusWarning
-		v.detail = fmt.Sprintf("at best, %s, but the routes to %s cannot be counted: each takes as much room as its prefix list's maximum entries",
-			v.detail, backend.Listed(prefixLists))
-		v.remedy = "subtract the MaxEntries that aws ec2 describe-managed-prefix-lists shows for those lists"
+		detail = fmt.Sprintf("at best, %s, but the routes to %s cannot be counted: each takes as much room as its prefix list's maximum entries",
+			detail, backend.Listed(prefixLists))
+		status, remedy = providers.StatusWarning, "subtract the MaxEntries that aws ec2 describe-managed-prefix-lists shows for those lists"
 	}
 	if room < quota/10 {
-		v.status = providers.StatusWarning
-		v.remedy = fmt.Sprintf("raise %s (at most %d), or remove routes; an IPv6-only cluster needs none "+
+		status, remedy = providers.StatusWarning, fmt.Sprintf("raise %s (at most %d), or remove routes; an IPv6-only cluster needs none "+
 			"if it takes its pod CIDRs from the cloud (--cidr-allocator-type=CloudAllocator)", quotaName, highestRouteQuota)
 	}
-	return v
+	return backend.Finding("route-quota", status, detail, remedy)
 }
 
 // quotaUse counts the routes of the cluster's IP families that will stay. A route to a
@@ -77,8 +75,7 @@ func (c *cloud) quotaUse(survey providers.Survey, tables []types.RouteTable) (us
 	for _, route := range survey.Routes.Routes {
 		key := quotaKey{route.Table, route.Destination.Addr().Is4()}
 		// Our blackhole routes will be deleted, so they do not count.
-		dead := route.Owner == providers.OwnerCluster && route.Target == "" &&
-			backend.Covers(c.clusterCIDRs, route.Destination) && !slices.Contains(survey.Reused, route)
+		dead := route.TargetGone && backend.Covers(c.clusterCIDRs, route.Destination) && !slices.Contains(survey.Reused, route)
 		if _, counted := used[key]; counted && !dead && route.Rank != learnedRank {
 			used[key]++
 		}

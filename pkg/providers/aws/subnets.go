@@ -30,16 +30,23 @@ func (c *cloud) subnetTables(tables vpcTables) map[string]providers.SubnetTable 
 	return subnets
 }
 
+func tableOfSubnet(list providers.RouteList, id string) providers.SubnetTable {
+	if table, associated := list.Subnets[id]; associated {
+		return table
+	}
+	return list.Subnets[""]
+}
+
 // forwards reports whether a table without pod routes hands a whole cluster CIDR
 // to something that may know them, such as a transit gateway or a firewall.
 func forwards(table types.RouteTable, cidr netip.Prefix) bool {
 	var best providers.Route
-	for _, listed := range table.Routes {
-		destination, err := netip.ParsePrefix(destinationOf(listed))
+	for _, candidate := range table.Routes {
+		destination, err := netip.ParsePrefix(destinationOf(candidate))
 		if err != nil || !backend.Covers([]netip.Prefix{destination}, cidr) {
 			continue
 		}
-		route := toRoute("", destination, listed)
+		route := toRoute("", destination, candidate)
 		if longer := destination.Bits() - best.Destination.Bits(); longer > 0 || longer == 0 && route.Rank < best.Rank {
 			best = route
 		}
@@ -55,6 +62,9 @@ func servesGateway(table types.RouteTable) bool {
 		return inForce(a) && aws.ToString(a.GatewayId) != ""
 	})
 }
+
+// isUnused reports whether nothing is associated with a table. The main table always has an association.
+func isUnused(table types.RouteTable) bool { return !slices.ContainsFunc(table.Associations, inForce) }
 
 // inForce leaves out an association that has ended, which EC2 goes on listing for a while.
 func inForce(association types.RouteTableAssociation) bool {

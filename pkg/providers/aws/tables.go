@@ -11,7 +11,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	"k8s.io/klog/v2"
 
 	"github.com/routegate/routegate/internal/sanitize"
 	"github.com/routegate/routegate/pkg/providers"
@@ -25,7 +24,7 @@ const (
 	localHop    = "local"
 )
 
-// errTableMissing reaches a caller only when one read shows a table and the next does not.
+// errTableMissing makes readTables search for the tables again. A caller sees it only if the search shows a table and the next read does not.
 var errTableMissing = providers.Classify(providers.ErrTransient, errors.New("DescribeRouteTables: a route table of the cluster is missing from its VPC's list"))
 
 // vpcTables is one read of the route tables in the cluster's VPC, in the order of their IDs.
@@ -43,9 +42,7 @@ func (c *cloud) ListRoutes(ctx context.Context) (providers.RouteList, error) {
 		return providers.RouteList{}, sanitize.Error(err)
 	}
 	for _, table := range tables.skipped {
-		if _, warned := c.skippedTables.LoadOrStore(tableID(table), true); !warned {
-			klog.FromContext(ctx).Info("Skipping a route table that is associated with a gateway, and so takes no pod routes", "table", tableID(table))
-		}
+		c.logged.once(ctx, "Skipping a route table that is associated with a gateway, and so takes no pod routes", "table", tableID(table))
 	}
 	list := providers.RouteList{Subnets: c.subnetTables(tables)}
 	for _, table := range tables.cluster {
@@ -67,7 +64,7 @@ func (c *cloud) ListRoutes(ctx context.Context) (providers.RouteList, error) {
 	return list, nil
 }
 
-// readTables takes one call once the VPC is known. It finds one table of the cluster or more.
+// readTables takes one call once the VPC is known. It fails unless the cluster has at least one table.
 func (c *cloud) readTables(ctx context.Context) (vpcTables, error) {
 	if vpc := c.tableVPC.Load(); vpc != nil {
 		if tables, err := c.tablesIn(ctx, *vpc); !errors.Is(err, errTableMissing) {
@@ -75,17 +72,17 @@ func (c *cloud) readTables(ctx context.Context) (vpcTables, error) {
 		}
 	}
 	find := c.taggedTables
-	if len(c.settings.tableIDs) > 0 {
+	if len(c.config.tableIDs) > 0 {
 		find = c.namedTables
 	}
 	found, err := find(ctx)
 	if err != nil {
 		return vpcTables{}, err
 	}
-	if vpcs := vpcsOf(found); len(vpcs) > 1 {
+	if vpcs := slices.Compact(backend.Map(found, vpcOf)); len(vpcs) > 1 {
 		return vpcTables{}, fmt.Errorf("the cluster's route tables are in several VPCs (%s): set VPC in the cloud config, or RouteTableID to tables of one VPC", backend.Listed(vpcs))
 	}
-	vpc := aws.ToString(found[0].VpcId)
+	vpc := vpcOf(found[0])
 	c.tableVPC.Store(&vpc)
 	return c.tablesIn(ctx, vpc)
 }
@@ -98,7 +95,7 @@ func (c *cloud) tablesIn(ctx context.Context, vpc string) (vpcTables, error) {
 	}
 	slices.SortFunc(all, func(a, b types.RouteTable) int { return cmp.Compare(tableID(a), tableID(b)) })
 	all = slices.CompactFunc(all, func(a, b types.RouteTable) bool { return tableID(a) == tableID(b) })
-	named := c.settings.tableIDs
+	named := c.config.tableIDs
 	ours := backend.Where(all, func(table types.RouteTable) bool {
 		return slices.Contains(named, tableID(table)) || len(named) == 0 && c.identity.owns(table.Tags)
 	})
@@ -108,23 +105,23 @@ func (c *cloud) tablesIn(ctx context.Context, vpc string) (vpcTables, error) {
 	skipped := backend.Where(ours, servesGateway)
 	if len(skipped) == len(ours) {
 		return vpcTables{}, fmt.Errorf("the cluster's route tables (%s) are associated with gateways, and take no pod routes: "+
-			"tag the tables that the nodes' subnets use, or name them in RouteTableID", backend.Listed(tableIDs(skipped)))
+			"tag the tables that the nodes' subnets use, or name them in RouteTableID", listed(skipped))
 	}
 	return vpcTables{all: all, cluster: slices.DeleteFunc(ours, servesGateway), skipped: skipped}, nil
 }
 
 func (c *cloud) namedTables(ctx context.Context) ([]types.RouteTable, error) {
 	const remedy = "correct the ID, the region or the credentials' account"
-	tables, err := c.client.routeTables(ctx, ec2.DescribeRouteTablesInput{RouteTableIds: c.settings.tableIDs})
+	tables, err := c.client.routeTables(ctx, ec2.DescribeRouteTablesInput{RouteTableIds: c.config.tableIDs})
 	if errorCode(err) == codeTableNotFound {
-		return nil, c.settings.errorf("RouteTableID", "%w: %s", err, remedy)
+		return nil, c.config.errorf("RouteTableID", "%w: %s", err, remedy)
 	}
 	if err != nil {
 		return nil, err
 	}
-	for _, id := range c.settings.tableIDs {
+	for _, id := range c.config.tableIDs {
 		if !hasTable(tables, id) {
-			return nil, c.settings.errorf("RouteTableID", "EC2 shows no route table %s in %s: %s", id, c.identity.region, remedy)
+			return nil, c.config.errorf("RouteTableID", "EC2 shows no route table %s in %s: %s", id, c.identity.region, remedy)
 		}
 	}
 	return tables, nil
@@ -136,20 +133,16 @@ func (c *cloud) taggedTables(ctx context.Context) ([]types.RouteTable, error) {
 		return nil, err
 	}
 	tag := clusterTagPrefix + c.identity.clusterID
-	if len(tables) == 0 {
-		return nil, c.settings.errorf("KubernetesClusterID", "no route table in %s is tagged %q: tag the tables that the nodes' subnets use, "+
+	inVPC := backend.Where(tables, func(table types.RouteTable) bool { return c.identity.vpc == "" || vpcOf(table) == c.identity.vpc })
+	switch {
+	case len(tables) == 0:
+		return nil, c.config.errorf("KubernetesClusterID", "no route table in %s is tagged %q: tag the tables that the nodes' subnets use, "+
 			"or set RouteTableID in the cloud config", c.identity.region, tag)
+	case len(inVPC) == 0:
+		return nil, c.config.errorf("VPC", "no route table in %s is tagged %q, only in %s: tag the tables that the nodes' subnets use, "+
+			"or set VPC in the cloud config", c.identity.vpc, tag, backend.Listed(backend.Map(tables, vpcOf)))
 	}
-	vpcs := vpcsOf(tables)
-	if c.identity.vpc == "" {
-		return tables, nil
-	}
-	tables = slices.DeleteFunc(tables, func(table types.RouteTable) bool { return aws.ToString(table.VpcId) != c.identity.vpc })
-	if len(tables) == 0 {
-		return nil, c.settings.errorf("VPC", "no route table in %s is tagged %q, only in %s: tag the tables that the nodes' subnets use, "+
-			"or set VPC in the cloud config", c.identity.vpc, tag, backend.Listed(vpcs))
-	}
-	return tables, nil
+	return inVPC, nil
 }
 
 // taggedTablesOfRegion asks by key alone, which covers both styles of tag in one call.
@@ -162,12 +155,9 @@ func (c *cloud) taggedTablesOfRegion(ctx context.Context) ([]types.RouteTable, e
 
 func tableID(table types.RouteTable) string { return aws.ToString(table.RouteTableId) }
 
-func tableIDs(tables []types.RouteTable) (ids []string) {
-	for _, table := range tables {
-		ids = append(ids, tableID(table))
-	}
-	return ids
-}
+func vpcOf(table types.RouteTable) string { return aws.ToString(table.VpcId) }
+
+func listed(tables []types.RouteTable) string { return backend.Listed(backend.Map(tables, tableID)) }
 
 func hasTable(tables []types.RouteTable, id string) bool {
 	return slices.ContainsFunc(tables, func(table types.RouteTable) bool { return tableID(table) == id })
@@ -176,16 +166,6 @@ func hasTable(tables []types.RouteTable, id string) bool {
 // destinationOf is empty for a route to a prefix list.
 func destinationOf(route types.Route) string {
 	return cmp.Or(aws.ToString(route.DestinationCidrBlock), aws.ToString(route.DestinationIpv6CidrBlock))
-}
-
-func vpcsOf(tables []types.RouteTable) []string {
-	var vpcs []string
-	for _, table := range tables {
-		if vpc := aws.ToString(table.VpcId); !slices.Contains(vpcs, vpc) {
-			vpcs = append(vpcs, vpc)
-		}
-	}
-	return vpcs
 }
 
 func toRoute(table providers.TableID, destination netip.Prefix, from types.Route) providers.Route {
@@ -205,7 +185,7 @@ func toRoute(table providers.TableID, destination netip.Prefix, from types.Route
 		route.Owner = providers.OwnerOfTarget
 	case !route.Working && aws.ToString(from.NetworkInterfaceId) != "":
 		// Nothing is left of a terminated instance to say whose it was.
-		route.Owner = providers.OwnerCluster
+		route.Owner, route.TargetGone = providers.OwnerCluster, true
 	}
 	return route
 }

@@ -96,7 +96,7 @@ func TestRoutesAreJudged(t *testing.T) {
 		{"node", mockcloud.Route{VM: string(node.ID)}, providers.Route{Hop: node.Hops[0], Target: node.ID, Working: true, Owner: providers.OwnerOfTarget}},
 		{"VPN instance", mockcloud.Route{VM: string(vpn.ID)}, providers.Route{Hop: vpn.Hops[0], Target: vpn.ID, Working: true, Owner: providers.OwnerOfTarget}},
 		{"stopped", mockcloud.Route{VM: string(stopped.ID)}, providers.Route{Hop: stopped.Hops[0], Target: stopped.ID, Owner: providers.OwnerOfTarget}},
-		{"terminated", mockcloud.Route{VM: string(dead.ID)}, providers.Route{Hop: dead.Hops[0], Owner: providers.OwnerCluster}},
+		{"terminated", mockcloud.Route{VM: string(dead.ID)}, providers.Route{Hop: dead.Hops[0], Owner: providers.OwnerCluster, TargetGone: true}},
 		{"filtered", mockcloud.Route{VM: string(node.ID), State: "filtered"}, providers.Route{Hop: node.Hops[0], Target: node.ID}},
 		{"NAT", mockcloud.Route{Gateway: "nat-1"}, providers.Route{Hop: "nat-1", Working: true}},
 		{"transit", mockcloud.Route{Gateway: "tgw-1"}, providers.Route{Hop: "tgw-1", Working: true}},

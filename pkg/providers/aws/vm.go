@@ -17,9 +17,9 @@ import (
 var states = map[types.InstanceStateName]providers.State{
 	types.InstanceStateNamePending:      providers.StateStarting,
 	types.InstanceStateNameRunning:      providers.StateRunning,
-	types.InstanceStateNameStopping:     providers.StateStopped,
+	types.InstanceStateNameStopping:     providers.StateStopping,
 	types.InstanceStateNameStopped:      providers.StateStopped,
-	types.InstanceStateNameShuttingDown: providers.StateTerminated,
+	types.InstanceStateNameShuttingDown: providers.StateStopping,
 	types.InstanceStateNameTerminated:   providers.StateTerminated,
 }
 
@@ -28,8 +28,7 @@ func (c *cloud) answer(instance types.Instance) providers.Answer {
 	id := aws.ToString(instance.InstanceId)
 	state, ok := states[orZero(instance.State).Name]
 	if !ok {
-		return providers.Answer{Err: providers.Classify(providers.ErrTransient,
-			fmt.Errorf("EC2 shows instance %s in the unknown state %.40q", id, orZero(instance.State).Name))}
+		return providers.Answer{Err: backend.Errorf(providers.ErrTransient, "EC2 shows instance %s in the unknown state %.40q", id, orZero(instance.State).Name)}
 	}
 	placement := orZero(instance.Placement)
 	zone := aws.ToString(placement.AvailabilityZone)
@@ -38,11 +37,12 @@ func (c *cloud) answer(instance types.Instance) providers.Answer {
 		ID:           providers.VMID(id),
 		ProviderID:   fmt.Sprintf("aws:///%s/%s", zone, id),
 		State:        state,
+		PoweredOff:   state == providers.StateStopped && !mayBeHibernated(instance),
 		Started:      aws.ToTime(instance.LaunchTime),
 		NativeRanges: delegatedPrefixes(interfaces...),
 		Subnet:       aws.ToString(instance.SubnetId),
 		Tagged:       c.identity.owns(instance.Tags),
-		Addresses:    addresses(instance, interfaces, c.settings.families),
+		Addresses:    addresses(instance, interfaces, c.config.families),
 		Zone:         zone,
 		Region:       c.identity.region,
 		InstanceType: string(instance.InstanceType),
@@ -50,7 +50,7 @@ func (c *cloud) answer(instance types.Instance) providers.Answer {
 	if zoneID := aws.ToString(placement.AvailabilityZoneId); zoneID != "" {
 		vm.Labels = map[string]string{zoneIDLabel: zoneID}
 	}
-	if len(interfaces) > 0 && position(interfaces[0]) == [2]int32{} {
+	if len(interfaces) > 0 && slices.Equal(position(interfaces[0]), []int32{0, 0}) {
 		primary := interfaces[0]
 		vm.Hops = []providers.Hop{providers.Hop(aws.ToString(primary.NetworkInterfaceId))}
 		vm.Forwarding = primary.SourceDestCheck != nil && !*primary.SourceDestCheck
@@ -59,27 +59,30 @@ func (c *cloud) answer(instance types.Instance) providers.Answer {
 	if own, its := c.vpc(), aws.ToString(instance.VpcId); own != "" && its != "" && own != its {
 		vm.Unroutable = fmt.Sprintf("instance %s is in %s, and the cluster's route tables are in %s", id, its, own)
 	}
-	c.hints.update(vm.ID, func(h *hint) {
-		*h = hint{zone: cmp.Or(zone, h.zone), manyInterfaces: len(instance.NetworkInterfaces) > 1}
-	})
+	c.hints.Add(vm.ID, hint{zone: cmp.Or(zone, c.Zone(vm.ID)), manyInterfaces: len(instance.NetworkInterfaces) > 1})
 	return providers.Answer{VM: vm}
+}
+
+// mayBeHibernated is for a stopped instance, which is how EC2 shows a hibernated one too. A Spot
+// interruption or the guest itself can hibernate an instance, under a reason that does not say so.
+func mayBeHibernated(instance types.Instance) bool {
+	reason := aws.ToString(orZero(instance.StateReason).Code)
+	return reason == "Client.UserInitiatedHibernate" ||
+		aws.ToBool(orZero(instance.HibernationOptions).Configured) && reason != "Client.UserInitiatedShutdown"
 }
 
 // attachedInterfaces puts the primary one first. EC2 lists them in no fixed order.
 func attachedInterfaces(instance types.Instance) []types.InstanceNetworkInterface {
-	interfaces := slices.DeleteFunc(slices.Clone(instance.NetworkInterfaces), func(eni types.InstanceNetworkInterface) bool {
-		return eni.Attachment == nil || eni.Status != types.NetworkInterfaceStatusInUse
+	interfaces := backend.Where(instance.NetworkInterfaces, func(eni types.InstanceNetworkInterface) bool {
+		return eni.Attachment != nil && eni.Status == types.NetworkInterfaceStatusInUse
 	})
-	slices.SortFunc(interfaces, func(a, b types.InstanceNetworkInterface) int {
-		first, second := position(a), position(b)
-		return slices.Compare(first[:], second[:])
-	})
+	slices.SortFunc(interfaces, func(a, b types.InstanceNetworkInterface) int { return slices.Compare(position(a), position(b)) })
 	return interfaces
 }
 
-// position is zero for the primary interface alone: each network card has a device 0.
-func position(eni types.InstanceNetworkInterface) [2]int32 {
-	return [2]int32{aws.ToInt32(eni.Attachment.DeviceIndex), aws.ToInt32(eni.Attachment.NetworkCardIndex)}
+// position is the device and the network card. Only the primary interface has 0 for both, since every card has a device 0.
+func position(eni types.InstanceNetworkInterface) []int32 {
+	return []int32{aws.ToInt32(eni.Attachment.DeviceIndex), aws.ToInt32(eni.Attachment.NetworkCardIndex)}
 }
 
 func delegatedPrefixes(interfaces ...types.InstanceNetworkInterface) []netip.Prefix {

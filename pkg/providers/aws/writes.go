@@ -5,15 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"sync"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	"k8s.io/klog/v2"
 
 	"github.com/routegate/routegate/pkg/providers"
+	"github.com/routegate/routegate/pkg/providers/internal/backend"
 )
 
 // CreateRoute names the interface, since EC2 refuses an instance that has several.
@@ -24,9 +22,9 @@ func (c *cloud) CreateRoute(ctx context.Context, route providers.RouteSpec) erro
 	}
 	in := &ec2.CreateRouteInput{RouteTableId: aws.String(string(route.Table)), NetworkInterfaceId: eni}
 	in.DestinationCidrBlock, in.DestinationIpv6CidrBlock = destinationFields(route.Destination)
-	out, err := call(ctx, c.client, createRoute, c.client.ec2.CreateRoute, in)
+	out, err := call(ctx, c.client, c.client.ec2.CreateRoute, in)
 	if err == nil && out.Return != nil && !*out.Return {
-		return providers.Classify(providers.ErrTransient, fmt.Errorf("%s: EC2 answered false, and gave no reason", createRoute))
+		return backend.Errorf(providers.ErrTransient, "%s: EC2 answered false, and gave no reason", createRoute)
 	}
 	return err
 }
@@ -38,21 +36,18 @@ func (c *cloud) ReplaceRoute(ctx context.Context, _ providers.Route, route provi
 	}
 	in := &ec2.ReplaceRouteInput{RouteTableId: aws.String(string(route.Table)), NetworkInterfaceId: eni}
 	in.DestinationCidrBlock, in.DestinationIpv6CidrBlock = destinationFields(route.Destination)
-	if err = c.replaceDenial.recall(); err == nil {
-		if _, err = call(ctx, c.client, replaceRoute, c.client.ec2.ReplaceRoute, in); errorCode(err) == codeUnauthorized {
-			c.replaceDenial.remember(ctx, err, replaceRoute, "a delete and a create, which leave a short gap")
-		}
-	}
+	_, err = call(ctx, c.client, c.client.ec2.ReplaceRoute, in)
 	switch code := errorCode(err); {
 	case code == codeUnauthorized:
-		return reclassify(providers.ErrUnsupported, err)
+		c.logged.once(ctx, "A permission is missing, so a route is moved by a delete and a create", "permission", replaceRoute.permission())
+		return backend.Errorf(providers.ErrUnsupported, "%v", err)
 	case code == codeInvalidParameter, code == codeRouteNotFound:
 		// EC2 has no code of its own for a missing route. If another parameter
 		// is at fault, the create that follows says so.
-		return reclassify(providers.ErrNotFound, err)
+		return backend.Errorf(providers.ErrNotFound, "%v", err)
 	case errors.Is(err, providers.ErrNotFound):
 		// It is the new target that EC2 does not show; the route is still there.
-		return reclassify(providers.ErrTransient, err)
+		return backend.Errorf(providers.ErrTransient, "%v", err)
 	}
 	return err
 }
@@ -60,11 +55,11 @@ func (c *cloud) ReplaceRoute(ctx context.Context, _ providers.Route, route provi
 func (c *cloud) DeleteRoute(ctx context.Context, route providers.Route) error {
 	if route.Rank == learnedRank {
 		// EC2 deletes by destination, and would take a static route in its place.
-		return fmt.Errorf("the route to %s in %s is propagated: withdraw it at %s", route.Destination, route.Table, route.Hop)
+		return fmt.Errorf("the route to %s in %s is propagated: stop advertising it at %s", route.Destination, route.Table, route.Hop)
 	}
 	in := &ec2.DeleteRouteInput{RouteTableId: aws.String(string(route.Table))}
 	in.DestinationCidrBlock, in.DestinationIpv6CidrBlock = destinationFields(route.Destination)
-	_, err := call(ctx, c.client, deleteRoute, c.client.ec2.DeleteRoute, in)
+	_, err := call(ctx, c.client, c.client.ec2.DeleteRoute, in)
 	if errorCode(err) == codeRouteNotFound {
 		return nil
 	}
@@ -80,34 +75,28 @@ func (c *cloud) EnableForwarding(ctx context.Context, vm providers.VM) error {
 	}
 	off := &types.AttributeBooleanValue{Value: aws.Bool(false)}
 	var instanceErr error
-	if !c.hints.get(vm.ID).manyInterfaces {
-		if instanceErr = c.modifyInstanceDenial.recall(); instanceErr == nil {
-			in := &ec2.ModifyInstanceAttributeInput{InstanceId: aws.String(string(vm.ID)), SourceDestCheck: off}
-			_, instanceErr = call(ctx, c.client, modifyInstance, c.client.ec2.ModifyInstanceAttribute, in)
-		}
+	if !c.hintFor(vm.ID).manyInterfaces {
+		in := &ec2.ModifyInstanceAttributeInput{InstanceId: aws.String(string(vm.ID)), SourceDestCheck: off}
+		_, instanceErr = call(ctx, c.client, c.client.ec2.ModifyInstanceAttribute, in)
 		if code := errorCode(instanceErr); code != codeUnauthorized && code != codeInstanceUnfit {
 			return instanceErr
 		}
 	}
 	in := &ec2.ModifyNetworkInterfaceAttributeInput{NetworkInterfaceId: eni, SourceDestCheck: off}
-	_, err = call(ctx, c.client, modifyInterface, c.client.ec2.ModifyNetworkInterfaceAttribute, in)
+	_, err = call(ctx, c.client, c.client.ec2.ModifyNetworkInterfaceAttribute, in)
 	instanceDenied, interfaceDenied := errorCode(instanceErr) == codeUnauthorized, errorCode(err) == codeUnauthorized
 	switch {
 	case instanceDenied && interfaceDenied:
-		c.modifyInstanceDenial.forget()
 		return fmt.Errorf("%w or %s", instanceErr, modifyInterface.permission())
 	case interfaceDenied:
 		return fmt.Errorf("%w, which an instance with several interfaces needs", err)
-	case instanceDenied && err == nil:
-		// A policy may deny just this instance, so others skip the call only if the fallback works.
-		c.modifyInstanceDenial.remember(ctx, instanceErr, modifyInstance, string(modifyInterface))
 	}
 	return err
 }
 
 func primaryInterface(vm providers.VM) (*string, error) {
 	if len(vm.Hops) == 0 {
-		return nil, providers.Classify(providers.ErrTransient, fmt.Errorf("EC2 shows no primary network interface on instance %s", vm.ID))
+		return nil, backend.Errorf(providers.ErrTransient, "EC2 shows no primary network interface on instance %s", vm.ID)
 	}
 	return aws.String(string(vm.Hops[0])), nil
 }
@@ -118,44 +107,4 @@ func destinationFields(destination netip.Prefix) (ipv4, ipv6 *string) {
 		return &text, nil
 	}
 	return nil, &text
-}
-
-// denialMemory is how long a denied action is skipped in favour of its fallback.
-const denialMemory = 5 * time.Minute
-
-// denial remembers that an action was denied, which spares each write a failed call.
-type denial struct {
-	log sync.Once
-
-	mu    sync.Mutex
-	err   error
-	until time.Time
-}
-
-// recall returns nil if the action is worth a try.
-func (d *denial) recall() error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if time.Now().After(d.until) {
-		return nil
-	}
-	return d.err
-}
-
-// remember does not prolong a denial that is in force, so the action is tried again in time.
-func (d *denial) remember(ctx context.Context, err error, action action, fallback string) {
-	d.log.Do(func() {
-		klog.FromContext(ctx).Info("A permission is missing, so a fallback is used", "permission", action.permission(), "fallback", fallback)
-	})
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if time.Now().After(d.until) {
-		d.err, d.until = err, time.Now().Add(denialMemory)
-	}
-}
-
-func (d *denial) forget() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.until = time.Time{}
 }

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/routegate/routegate/pkg/providers"
 	"github.com/routegate/routegate/test/mockcloud"
@@ -102,7 +100,6 @@ func TestVendorsPolicy(t *testing.T) {
 	for range 3 {
 		wantError(t, f.cloud.ReplaceRoute(f.ctx, route, f.spec(second, podCIDR)), providers.ErrUnsupported, "ec2:ReplaceRoute")
 	}
-	f.wantCalls(mockcloud.Op(replaceRoute), 1)
 	if count := f.log.lines("ec2:ReplaceRoute"); count != 1 {
 		t.Errorf("the permission was logged %d times, want once", count)
 	}
@@ -126,10 +123,7 @@ func TestForwardingFallsBackToTheInterface(t *testing.T) {
 	for i := range 3 {
 		f.join(f.add(mockcloud.VM{}), nthRange(i))
 	}
-	f.wantCalls(mockcloud.Op(modifyInstance), 1)
-	if count := f.log.lines("ec2:ModifyInstanceAttribute"); count != 1 {
-		t.Errorf("the permission was logged %d times, want once", count)
-	}
+	f.wantCalls(mockcloud.Op(modifyInterface), 3)
 }
 
 func TestForwardingResumesOnceEitherPermissionIsGranted(t *testing.T) {
@@ -141,19 +135,15 @@ func TestForwardingResumesOnceEitherPermissionIsGranted(t *testing.T) {
 	f.join(vm, podCIDR)
 }
 
-func TestDeniedActionIsTriedAgainInTime(t *testing.T) {
-	ctx := newMock(t).ctx
-	synctest.Test(t, func(t *testing.T) {
-		var d denial
-		for range 2 {
-			d.remember(ctx, providers.ErrDenied, replaceRoute, "another")
-			wantError(t, d.recall(), providers.ErrDenied)
-			time.Sleep(denialMemory/2 + time.Second)
-		}
-		if err := d.recall(); err != nil {
-			t.Errorf("recall = %v after %v", err, denialMemory)
-		}
-	})
+func TestReplaceIsUsedAsSoonAsItIsGranted(t *testing.T) {
+	f := newFixture(t)
+	f.join(f.add(mockcloud.VM{}), podCIDR)
+	route, second := f.routesTo(podCIDR)[0], f.add(mockcloud.VM{Forwarding: true})
+	f.mock.Allow(vendorPolicy...)
+	wantError(t, f.cloud.ReplaceRoute(f.ctx, route, f.spec(second, podCIDR)), providers.ErrUnsupported)
+	f.mock.Allow(shippedPolicy(t)...)
+	f.must(f.cloud.ReplaceRoute(f.ctx, route, f.spec(second, podCIDR)))
+	f.wantRouted(second, podCIDR)
 }
 
 func shippedPolicy(t *testing.T) (permissions []string) {
@@ -188,7 +178,8 @@ func TestShippedPolicyIsEnoughAndAllOfItIsUsed(t *testing.T) {
 		t.Errorf("used %v\nof   %v", used, policy)
 	}
 	for action := range buckets {
-		if !slices.Contains(policy, action.permission()) {
+		// Only check describes interfaces, with the operator's own credentials.
+		if action != describeInterfaces && !slices.Contains(policy, action.permission()) {
 			t.Errorf("the policy lacks %s", action.permission())
 		}
 	}

@@ -18,7 +18,7 @@ import (
 
 const (
 	// GCE allows 500 global operations of a type at once by default. These leave
-	// room for others, and are separate so that clean-up never holds up a new node.
+	// room for others, and are separate so that clean-up never delays a new node.
 	maxInserts = 400
 	maxDeletes = 100
 
@@ -39,7 +39,6 @@ var (
 	routesGet      = method{name: "routes.get", permission: "compute.routes.get"}
 	routesList     = method{name: "routes.list", permission: "compute.routes.list"}
 	operationsWait = method{name: "globalOperations.wait", permission: "compute.globalOperations.get"}
-	operationsGet  = method{name: "globalOperations.get", permission: "compute.globalOperations.get"}
 	instancesGet   = method{name: "instances.get", permission: "compute.instances.get"}
 	instancesList  = method{name: "instances.aggregatedList", permission: "compute.instances.list"}
 	zoneList       = method{name: "instances.list", permission: "compute.instances.list"}
@@ -57,7 +56,7 @@ type request struct {
 // deadlines bound each request, and each write as a whole.
 type deadlines struct{ request, wait, operation time.Duration }
 
-// The cloud holds a wait for up to 2 minutes.
+// The cloud keeps a call of globalOperations.wait open for up to 2 minutes.
 var defaultDeadlines = deadlines{request: 30 * time.Second, wait: 130 * time.Second, operation: 3 * time.Minute}
 
 // api sends requests to Compute Engine: paced, bounded in time, and counted.
@@ -93,28 +92,50 @@ func newAPI(endpoint string, transport http.RoundTripper, tokens *tokenCache) *a
 
 // send makes a call, and repeats it briefly while that is safe and may help.
 // Longer waits are left to the controllers, which can tell the operator why.
-func (a *api) send(ctx context.Context, req request, call func(context.Context) error) error {
-	pacer, timeout := a.limitsFor(req.method)
+func (a *api) send(ctx context.Context, req request, call func(ctx context.Context, token string) error) error {
 	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 3, Steps: maxAttempts}
 	for attempt := 1; ; attempt++ {
-		if err := pacer.Wait(ctx, a.guard.Stop); err != nil {
-			return classify(req, err)
-		}
-		err := observe(ctx, req, timeout, call)
-		if withdrawn, ok := errors.AsType[*backend.WithdrawnError](err); ok {
-			return withdrawn.Err
-		}
-		if errors.Is(err, providers.ErrThrottled) {
-			pacer.Throttled()
-			if pacer == a.inserts {
-				a.deletes.Throttled() // They draw on one quota, and new nodes go first.
-			}
-		}
+		err := a.attempt(ctx, req, call)
+		a.slowDownAfter(req.method, err)
 		if attempt == maxAttempts || !isRetryable(req.method, err) {
 			return err
 		}
 		if stopped := pace.Sleep(ctx, a.guard.Stop, backoff.Step()); stopped != nil {
 			return fmt.Errorf("%w; not tried again: %w", err, stopped)
+		}
+	}
+}
+
+// attempt waits for its turn and for a token, and then makes the call once.
+func (a *api) attempt(ctx context.Context, req request, call func(ctx context.Context, token string) error) error {
+	pacer, timeout := a.limitsFor(req.method)
+	if err := pacer.Wait(ctx, a.guard.Stop); err != nil {
+		return backend.Interrupted(err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	start := time.Now()
+	token, reject, err := a.tokens.get(ctx)
+	if err == nil && req.method.writes {
+		if err := backend.CheckGuard(a.guard); err != nil {
+			return err
+		}
+	}
+	if err == nil {
+		if err = call(ctx, token); isUnauthorized(err) {
+			reject()
+		}
+	}
+	err = classify(req, err)
+	metrics.ObserveCloudCall(req.method.name, time.Since(start), err)
+	return err
+}
+
+func (a *api) slowDownAfter(m method, err error) {
+	if pacer, _ := a.limitsFor(m); errors.Is(err, providers.ErrThrottled) {
+		pacer.Throttled()
+		if m == routesInsert {
+			a.deletes.Throttled() // They draw on one quota, and new nodes go first.
 		}
 	}
 }
@@ -133,28 +154,9 @@ func (a *api) limitsFor(m method) (*pace.Pacer, time.Duration) {
 	return a.gets, a.deadlines.request
 }
 
-func observe(ctx context.Context, req request, timeout time.Duration, call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	start := time.Now()
-	err := classify(req, call(ctx))
-	if _, withdrawn := errors.AsType[*backend.WithdrawnError](err); !withdrawn {
-		metrics.ObserveCloudCall(req.method.name, time.Since(start), err)
-	}
-	return err
-}
-
+// isRetryable includes a rejected token, because the next attempt gets a new one. A write
+// that got no answer may have worked, and only a read can tell.
 func isRetryable(m method, err error) bool {
-	if r, refused := refusalIn(err); refused {
-		if r.final {
-			return false
-		}
-		if r.status == http.StatusUnauthorized {
-			return true // The next attempt gets a new token.
-		}
-	}
-	if errors.Is(err, providers.ErrThrottled) {
-		return true
-	}
-	return !m.writes && errors.Is(err, providers.ErrTransient) && !errors.Is(err, context.DeadlineExceeded)
+	return isUnauthorized(err) || errors.Is(err, providers.ErrThrottled) ||
+		!m.writes && errors.Is(err, providers.ErrTransient) && !errors.Is(err, context.DeadlineExceeded)
 }

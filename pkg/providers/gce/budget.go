@@ -8,11 +8,11 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// GCE charges a filtered list that leaves out 10,000 VMs or more for all that it
-// leaves out, and allows a project 750,000 a minute. With 30,000 unrelated VMs
-// that is 25 lists, and the periodic read takes 6. So in a large project, all other
-// lookups share one list a minute, and otherwise fetch VMs one by one. A burst is
-// allowed only until the project has been counted.
+// When a list's filter leaves out 10,000 VMs or more, GCE charges them to a quota of
+// 750,000 a minute. A project with 30,000 unrelated VMs thus has 25 lists a minute,
+// of which the periodic read takes 6. So in a large project, all other lookups share
+// one list a minute, and otherwise fetch VMs one by one. Until routegate has counted
+// the project's VMs, it allows a burst of lists.
 const (
 	largeProject = 10_000
 	listBurst    = 10

@@ -4,9 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/netip"
-	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -29,13 +27,14 @@ const (
 func init() { providers.Register("gce", New) }
 
 var (
-	_ providers.Guarded = (*cloud)(nil)
-	_ providers.Zoned   = (*cloud)(nil)
+	_ providers.Guarded   = (*cloud)(nil)
+	_ providers.Zoned     = (*cloud)(nil)
+	_ providers.Inspector = (*cloud)(nil)
 )
 
 // cloud is one cluster's view of GCE. WithGuard copies it, so all that changes is behind pointers.
 type cloud struct {
-	settings
+	cloudConfig
 	// warnings are about the cloud config.
 	warnings []string
 	// projectNumber is the number of project, if the config gave that.
@@ -47,10 +46,8 @@ type cloud struct {
 	allocatorCIDRs []netip.Prefix
 	zones          *zoneIndex
 	budget         *listBudget
-	// otherName warns of routes that were made under another --cluster-name.
-	otherName *sync.Once
-	api       *api
-	usedNames *lru.Cache
+	api            *api
+	usedNames      *lru.Cache
 }
 
 // New opens the GCE backend, which is also a [providers.Inspector]. It makes no
@@ -61,7 +58,7 @@ func New(ctx context.Context, config providers.Config) (providers.Cloud, error) 
 	if err := checkClusterName(config.ClusterName); err != nil && len(config.ClusterRanges) > 0 && len(config.AllocatorRanges) == 0 {
 		return nil, err
 	}
-	s, warnings, err := readSettings(config.File)
+	s, warnings, err := readCloudConfig(config.File, config.Content)
 	for _, warning := range warnings {
 		logger.Info("Ignoring part of the cloud config", "warning", warning)
 	}
@@ -73,15 +70,14 @@ func New(ctx context.Context, config providers.Config) (providers.Cloud, error) 
 	server := newMetadataClient()
 	tokens := &tokenSource{url: s.tokenURL, body: s.tokenBody, client: &http.Client{Transport: transport}, metadata: server}
 	c := &cloud{
-		settings:       s,
+		cloudConfig:    s,
 		warnings:       warnings,
 		clusterName:    config.ClusterName,
 		prefix:         prefixOf(config.ClusterName),
-		clusterCIDRs:   slices.Clone(config.ClusterRanges),
-		allocatorCIDRs: slices.Clone(config.AllocatorRanges),
+		clusterCIDRs:   config.ClusterRanges,
+		allocatorCIDRs: config.AllocatorRanges,
 		zones:          &zoneIndex{regions: sets.New[string]()},
 		budget:         &listBudget{limiter: rate.NewLimiter(rate.Every(listInterval), listBurst)},
-		otherName:      &sync.Once{},
 		api:            newAPI(s.endpoint, transport, newTokenCache(tokens)),
 		usedNames:      lru.New(usedNamesLimit),
 	}
@@ -93,10 +89,6 @@ func New(ctx context.Context, config providers.Config) (providers.Cloud, error) 
 	}
 	if c.zone != "" {
 		c.zones.noteRegion(regionOf(c.zone))
-	}
-	if len(c.clusterName) >= prefixLimit && len(c.clusterCIDRs) > 0 {
-		logger.Info("Route names keep only the start of the cluster name: clusters in this network that share it need disjoint pod CIDRs",
-			"prefix", string(c.prefix))
 	}
 	return c, nil
 }

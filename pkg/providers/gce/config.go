@@ -20,8 +20,8 @@ var (
 	networkLink = regexp.MustCompile(`(?:^|/)(?:projects/([^/]+)/(?:global/)?|^global/)networks/([^/]*)$`)
 )
 
-// settings are the cloud config, checked. What it leaves out is empty.
-type settings struct {
+// cloudConfig is the config file once it has been checked. What the file leaves out is empty.
+type cloudConfig struct {
 	project   string
 	zone      string
 	network   networkRef
@@ -58,10 +58,10 @@ type globalSection struct {
 	FirewallManagement   []string `gcfg:"firewall-rules-management"` // OpenShift writes it.
 }
 
-// readSettings reads the cloud config, which is optional.
-func readSettings(path string) (s settings, warnings []string, err error) {
+// readCloudConfig reads the cloud config, which is optional.
+func readCloudConfig(path string, content []byte) (s cloudConfig, warnings []string, err error) {
 	var config struct{ Global globalSection }
-	file, err := cloudconfig.Read(path, &config)
+	file, err := cloudconfig.Read(path, content, &config)
 	if err != nil {
 		return s, nil, err
 	}
@@ -69,7 +69,7 @@ func readSettings(path string) (s settings, warnings []string, err error) {
 	if g.TokenURL == "nil" { // It asks for default credentials, which are our default.
 		g.TokenURL = ""
 	}
-	s = settings{
+	s = cloudConfig{
 		project: g.Project, zone: g.Zone, multizone: g.Multizone || g.Regional,
 		stackType: strings.ToUpper(g.StackType), podRangeName: g.SecondaryRange,
 		endpoint: apiPath.ReplaceAllString(cmp.Or(g.Endpoint, defaultEndpoint), ""), tokenURL: g.TokenURL, tokenBody: g.TokenBody,

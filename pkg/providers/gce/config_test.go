@@ -12,7 +12,7 @@ import (
 )
 
 func TestConfigKeys(t *testing.T) {
-	for config, want := range map[string]settings{
+	for config, want := range map[string]cloudConfig{
 		"": {},
 		"Project-ID = web\r\nNETWORK-NAME = \"vpc\" ; ours\r\nlocal-zone=us-east1-b\r\nregional\r\nstack-type = IPV6": {
 			project: "web", network: networkRef{name: "vpc"}, zone: "us-east1-b", multizone: true, stackType: "IPV6",
@@ -26,7 +26,7 @@ func TestConfigKeys(t *testing.T) {
 		"token-url = https://t.example/t\ntoken-body = \"{\\\"a\\\":1}\"": {tokenURL: "https://t.example/t", tokenBody: `{"a":1}`},
 	} {
 		want.endpoint = cmp.Or(want.endpoint, defaultEndpoint)
-		got, warnings, err := readSettings(writeFile(t, "gce.conf", "\ufeff[Global]\n"+config))
+		got, warnings, err := readCloudConfig(writeFile(t, "gce.conf", "\ufeff[Global]\n"+config), nil)
 		if got != want || len(warnings) > 0 || err != nil {
 			t.Errorf("%q gives %+v, %q, %v, want %+v", config, got, warnings, err, want)
 		}
@@ -34,9 +34,9 @@ func TestConfigKeys(t *testing.T) {
 }
 
 func TestUnknownKeyWarnsAndLosesNothing(t *testing.T) {
-	got, warnings, err := readSettings(writeFile(t, "gce.conf", "[global]\nnetwork-nam = vpc\nproject-id = web\n"))
+	got, warnings, err := readCloudConfig(writeFile(t, "gce.conf", "[global]\nnetwork-nam = vpc\nproject-id = web\n"), nil)
 	if err != nil || got.project != "web" || len(warnings) != 1 || !strings.Contains(warnings[0], `"network-nam" is unknown`) {
-		t.Errorf("settings = %+v, %q, %v", got, warnings, err)
+		t.Errorf("cloudConfig = %+v, %q, %v", got, warnings, err)
 	}
 }
 
@@ -94,7 +94,7 @@ func TestMetadataFillsInTheConfig(t *testing.T) {
 	w.mock.SetMetadataVM(w.mock.AddVM(mockcloud.VM{Zone: "us-central1-b"}).Name)
 	w.reopen("mock", w.config())
 	if c := w.cloud; c.project != "mock-project" || c.zone != "us-central1-b" || c.network != (networkRef{"mock-project", "mock-network"}) {
-		t.Errorf("settings = %+v", c.settings)
+		t.Errorf("config = %+v", c.cloudConfig)
 	}
 }
 
@@ -108,6 +108,18 @@ func TestMetadataThatCannotFillInTheConfig(t *testing.T) {
 	w.serveMetadata(http.NotFound)
 	_, err = w.open("mock", w.config("project-id = web"))
 	wantError(t, err, nil, "set network-name")
+}
+
+func TestZoneIsNotGivenUpAfterOneFailedRequest(t *testing.T) {
+	w := newWorld(t)
+	w.serveMetadata(func(rw http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/zone") {
+			rw.WriteHeader(http.StatusServiceUnavailable)
+		}
+		_, _ = rw.Write([]byte("web"))
+	})
+	_, err := w.open("mock", w.config("network-name = vpc", "network-project-id = web"))
+	wantError(t, err, providers.ErrTransient, "instance/zone")
 }
 
 func TestProjectNumberInTheConfig(t *testing.T) {
@@ -148,7 +160,7 @@ func TestSharedVPCsHostProjectIsDiscovered(t *testing.T) {
 		opened, err := New(t.Context(), config)
 		w.must(err)
 		if c := opened.(*cloud); c.network != want || c.project != "mock-project" {
-			t.Errorf("with %q and a provider ID the settings are %+v, want the network %v", line, c.settings, want)
+			t.Errorf("with %q and a provider ID the config is %+v, want the network %v", line, c.cloudConfig, want)
 		}
 		if asked := w.mock.Count(mockcloud.Metadata); asked > 1 {
 			t.Errorf("with a provider ID, the metadata server was asked %d times, and not just for a token", asked)

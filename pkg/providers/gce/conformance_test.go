@@ -63,6 +63,13 @@ func (f *fixture) SetState(nodeName string, state providers.State) {
 	}[state])
 }
 
+func (f *fixture) BeginStop(nodeName string, towards providers.State) {
+	f.mock.SetState(nodeName, map[providers.State]mockcloud.State{
+		providers.StateStopped:    mockcloud.Stopping,
+		providers.StateTerminated: mockcloud.Terminating,
+	}[towards])
+}
+
 func (f *fixture) AddForeignRoute(destination netip.Prefix) {
 	f.mock.AddRoute(mockcloud.Route{Table: f.cloud.network.name, Destination: destination, Gateway: "vpnTunnels/office"})
 }

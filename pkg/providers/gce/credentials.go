@@ -23,34 +23,25 @@ import (
 )
 
 const (
-	tokenScope     = "https://www.googleapis.com/auth/cloud-platform"
-	tokenTimeout   = 15 * time.Second
-	tokenReplySize = 64 << 10
+	tokenScope   = "https://www.googleapis.com/auth/cloud-platform"
+	tokenTimeout = 15 * time.Second
 	// metadataTimeout is short because a hosted control plane has no such server.
 	metadataTimeout = 5 * time.Second
 )
 
-// temporaryStatus finds a token server's own trouble in errors that the SDK flattens.
+// temporaryStatus finds a 5xx, 429 or 408 from a token server in errors that the SDK gives only as text.
 var temporaryStatus = regexp.MustCompile(`(status code|fetch token:|HTTP|Received) (5[0-9][0-9]|429|408)\b`)
 
-// tokenError is a failure to get an access token from the named source.
-type tokenError struct {
-	source string
-	cause  error
-}
+var errNoToken = errors.New("no access token")
 
-func (e *tokenError) Error() string {
-	return "no access token from " + e.source + ": " + strings.Join(strings.Fields(describeFailure(e.cause)), " ")
-}
-
-func (e *tokenError) Unwrap() error { return e.cause }
-
-func (e *tokenError) class() error {
-	reply, refused := errors.AsType[*auth.Error](e.cause)
-	if refused && reply.Temporary() || unanswered(e.cause) {
-		return providers.ErrTransient
+// noToken is a failure to get an access token from the named source.
+func noToken(source string, cause error) error {
+	class := providers.ErrDenied
+	if reply, refused := errors.AsType[*auth.Error](cause); refused && reply.Temporary() || unanswered(cause) {
+		class = providers.ErrTransient
 	}
-	return providers.ErrDenied
+	reason := strings.Join(strings.Fields(describeFailure(cause)), " ")
+	return newError(class, "no access token from "+source+": "+reason, errors.Join(errNoToken, cause))
 }
 
 // unanswered reports whether a token or metadata server was out of reach or out of order.
@@ -71,12 +62,18 @@ type tokenSource struct {
 	metadata  *metadata.Client
 }
 
-func (s *tokenSource) Token(ctx context.Context) (*auth.Token, error) {
+// Token follows the order of Application Default Credentials. The SDK's own
+// fallback would remember for good that one probe found no metadata server.
+func (s *tokenSource) Token(ctx context.Context) (token *auth.Token, err error) {
 	ctx, cancel := context.WithTimeout(ctx, tokenTimeout)
 	defer cancel()
 	file := credentialsFile()
-	token, err := s.defaultToken(ctx, file)
-	// Without a metadata server, token-url is left to know its caller by other means.
+	if file != "" {
+		token, err = fileToken(ctx, file)
+	} else if token, err = s.metadataToken(ctx); err != nil {
+		err = noToken("the metadata server (outside GCE, set GOOGLE_APPLICATION_CREDENTIALS)", err)
+	}
+	// Without a metadata server we still ask token-url, which may identify its caller by other means.
 	if s.url == "" || err != nil && file != "" {
 		return token, err
 	}
@@ -85,20 +82,7 @@ func (s *tokenSource) Token(ctx context.Context) (*auth.Token, error) {
 		source += ", asked without a metadata token"
 	}
 	if token, err = s.exchange(ctx, token); err != nil {
-		return nil, &tokenError{source, err}
-	}
-	return token, nil
-}
-
-// defaultToken follows the order of Application Default Credentials. The SDK's
-// own fallback would remember for good that one probe found no metadata server.
-func (s *tokenSource) defaultToken(ctx context.Context, file string) (*auth.Token, error) {
-	if file != "" {
-		return s.fileToken(ctx, file)
-	}
-	token, err := s.metadataToken(ctx)
-	if err != nil {
-		return nil, &tokenError{"the metadata server (outside GCE, set GOOGLE_APPLICATION_CREDENTIALS)", err}
+		return nil, noToken(source, err)
 	}
 	return token, nil
 }
@@ -116,14 +100,14 @@ func credentialsFile() string {
 }
 
 // fileToken reads the file anew, so that a rotated key needs no restart.
-func (s *tokenSource) fileToken(ctx context.Context, file string) (*auth.Token, error) {
+func fileToken(ctx context.Context, file string) (*auth.Token, error) {
 	creds, err := credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{tokenScope}})
 	if err != nil {
-		return nil, &tokenError{file, err}
+		return nil, noToken(file, err)
 	}
 	token, err := creds.Token(ctx)
 	if err != nil {
-		return nil, &tokenError{file + accountIn(creds.JSON()), err}
+		return nil, noToken(file+accountIn(creds.JSON()), err)
 	}
 	return token, nil
 }
@@ -135,9 +119,7 @@ func accountIn(file []byte) string {
 		Impersonated string `json:"service_account_impersonation_url"`
 		Audience     string `json:"audience"`
 	}
-	if json.Unmarshal(file, &fields) != nil {
-		return ""
-	}
+	_ = json.Unmarshal(file, &fields) // The SDK has parsed the file already.
 	impersonated := strings.TrimSuffix(lastSegment(fields.Impersonated), ":generateAccessToken")
 	if account := cmp.Or(impersonated, fields.Email, fields.Audience); account != "" {
 		return " (" + account + ")"
@@ -176,10 +158,7 @@ func (s *tokenSource) exchange(ctx context.Context, caller *auth.Token) (*auth.T
 		return nil, err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, tokenReplySize))
-	if err != nil {
-		return nil, err
-	}
+	body, _ := io.ReadAll(resp.Body) // The transport has already read it into memory.
 	if resp.StatusCode >= http.StatusMultipleChoices {
 		return nil, fmt.Errorf("HTTP %d %.200s", resp.StatusCode, body)
 	}

@@ -36,8 +36,11 @@ func (c *cloud) discoverFromMetadata(ctx context.Context, server *metadata.Clien
 			return err
 		}
 		if c.zone == "" {
-			// The zone only tells VMs of one name apart, so we can do without.
-			zone, _ := askMetadata(ctx, server, "instance/zone", "local-zone")
+			// The zone only tells VMs of one name apart, so we can do without if the server has none.
+			zone, err := askMetadata(ctx, server, "instance/zone", "local-zone")
+			if errors.Is(err, providers.ErrTransient) {
+				return err
+			}
 			c.zone = lastSegment(zone)
 		}
 	}
@@ -80,7 +83,7 @@ func (c *cloud) discoverHostProject(ctx context.Context, server *metadata.Client
 func (c *cloud) readNetworkOf(ctx context.Context, vm instanceRef) error {
 	instance, err := c.api.getInstance(ctx, vm)
 	if err != nil {
-		return fmt.Errorf("read the network from VM %s: %w: or set network-name and network-project-id in the cloud config", vm.id(), err)
+		return fmt.Errorf("read the network from VM %s: %w; to skip this read, set network-name and network-project-id in the cloud config", vm.id(), err)
 	}
 	for _, nic := range instance.GetNetworkInterfaces() {
 		if c.network.name = cmp.Or(c.network.name, lastSegment(nic.GetNetwork())); c.network.name == lastSegment(nic.GetNetwork()) {

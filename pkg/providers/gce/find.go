@@ -5,34 +5,37 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
-	"cloud.google.com/go/compute/apiv1/computepb"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/routegate/routegate/pkg/providers"
 	"github.com/routegate/routegate/pkg/providers/internal/backend"
 )
 
-// vmsByName holds the VMs of each name, which is unique only in a zone.
-type vmsByName map[string][]providers.VM
-
 func (c *cloud) FindVMs(ctx context.Context, nodeNames []string) map[string]providers.Answer {
-	names := sets.New[string]()
-	for _, nodeName := range nodeNames {
-		if name := vmName(nodeName); legalName(name) {
-			names.Insert(name)
+	answers, err := c.search(ctx, backend.Where(backend.Map(nodeNames, vmName), legalName))
+	// A name is unique only in a zone.
+	byName := map[string][]providers.VM{}
+	for _, id := range slices.Sorted(maps.Keys(answers)) {
+		if name, answer := splitID(id).name, answers[id]; answer.Err == nil {
+			byName[name] = append(byName[name], answer.VM)
+		} else if !errors.Is(answer.Err, providers.ErrNotFound) {
+			err = answer.Err
 		}
 	}
-	found, err := c.search(ctx, names)
 	result := make(map[string]providers.Answer, len(nodeNames))
 	for _, nodeName := range nodeNames {
-		switch vms := c.likeliest(found[vmName(nodeName)]); {
+		switch vms := c.likeliest(byName[vmName(nodeName)]); {
 		case len(vms) > 1:
-			result[nodeName] = providers.Answer{Err: ambiguous(nodeName, vms)}
+			zones := backend.Listed(backend.Map(vms, func(vm providers.VM) string { return vm.Zone }))
+			result[nodeName] = providers.Answer{Err: fmt.Errorf("VMs named %s exist in zones %s: start the kubelet with --provider-id", vmName(nodeName), zones)}
 		case len(vms) == 0:
 			result[nodeName] = missing(fmt.Sprintf("%s in project %s", vmName(nodeName), c.project), err)
 		case vms[0].Unroutable != "" && (err != nil || len(c.clusterCIDRs) > 0):
-			// The Node's own VM may not be listed yet, and a provider ID cannot be corrected.
+			// This may be a namesake in another network, while the Node's own VM is not listed
+			// yet. Keep waiting, because a Node's provider ID cannot be corrected later.
 			result[nodeName] = missing(fmt.Sprintf("%s in network %s", vmName(nodeName), c.network.table()), err)
 		default:
 			result[nodeName] = providers.Answer{VM: vms[0]}
@@ -43,49 +46,22 @@ func (c *cloud) FindVMs(ctx context.Context, nodeNames []string) map[string]prov
 
 // search lists the project while the budget for filtered lists lasts, and otherwise
 // tries each zone of the cluster's regions. After an error some VMs may be missing.
-func (c *cloud) search(ctx context.Context, names sets.Set[string]) (vmsByName, error) {
+func (c *cloud) search(ctx context.Context, names []string) (backend.Answers, error) {
 	if len(names) == 0 {
-		return vmsByName{}, nil
+		return backend.Answers{}, nil
 	}
 	zones, lastList := c.zones.clusterZones()
 	if c.mayList(ctx, c.project) || len(zones) == 0 {
-		return c.searchProject(ctx, names)
+		listed, covered, err := c.listNamed(ctx, c.project, sets.New(names...))
+		return listed, cmp.Or(err, covered.gap(c.zones.mayHoldNodes))
 	}
-	found, err := c.searchZones(ctx, names, zones)
-	return found, cmp.Or(err, lastList.gap(c.zones.mayHoldNodes))
-}
-
-func (c *cloud) searchProject(ctx context.Context, names sets.Set[string]) (vmsByName, error) {
-	found := vmsByName{}
-	covered, err := c.api.listInstances(ctx, c.project, names.UnsortedList(), func(ref instanceRef, instance *computepb.Instance) {
-		if names.Has(ref.name) {
-			found[ref.name] = append(found[ref.name], c.toVM(ref, instance))
-		}
-	})
-	if err != nil {
-		return found, err
-	}
-	c.zones.noteList(covered)
-	return found, covered.gap(c.zones.mayHoldNodes)
-}
-
-func (c *cloud) searchZones(ctx context.Context, names sets.Set[string], zones []string) (found vmsByName, err error) {
 	var ids []providers.VMID
-	for _, name := range sets.List(names) {
+	for name := range sets.New(names...) {
 		for _, zone := range zones {
 			ids = append(ids, instanceRef{c.project, zone, name}.id())
 		}
 	}
-	found = vmsByName{}
-	got := c.lookUp(ctx, ids, byZone, c.getEach)
-	for _, id := range ids {
-		if name := splitID(id).name; got[id].Err == nil {
-			found[name] = append(found[name], got[id].VM)
-		} else if !errors.Is(got[id].Err, providers.ErrNotFound) {
-			err = got[id].Err
-		}
-	}
-	return found, err
+	return c.lookUp(ctx, ids, byZone, c.getEach), lastList.gap(c.zones.mayHoldNodes)
 }
 
 // likeliest narrows VMs of one name to those in the cluster's network, then its region, then its zone.
@@ -95,12 +71,4 @@ func (c *cloud) likeliest(vms []providers.VM) []providers.VM {
 	inZone := func(vm providers.VM) bool { return c.multizone || vm.Zone == c.zone }
 	vms = backend.Where(vms, func(vm providers.VM) bool { return inNetwork(vm) || inRegion(vm) })
 	return backend.Prefer(vms, inNetwork, inRegion, inZone)
-}
-
-func ambiguous(nodeName string, vms []providers.VM) error {
-	zones := make([]string, len(vms))
-	for i, vm := range vms {
-		zones[i] = vm.Zone
-	}
-	return fmt.Errorf("VMs named %s exist in zones %s: start the kubelet with --provider-id", vmName(nodeName), backend.Listed(zones))
 }

@@ -3,39 +3,38 @@ package gce
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/routegate/routegate/pkg/providers"
 )
 
-const scheme = "gce://"
+const (
+	scheme        = "gce://"
+	maxNameLength = 63
+)
 
 var projectNumber = regexp.MustCompile(`^[0-9]+$`)
 
 // legalName is the rule for the names of VMs, zones, networks and routes. It runs
 // for every Node on every pass, where regular expressions took a tenth of the CPU time.
 func legalName(name string) bool {
-	return isLabel(name, 63, '-') && name[0] >= 'a' && name[len(name)-1] != '-'
+	return isLabel(name, maxNameLength, "-") && name[0] >= 'a' && name[len(name)-1] != '-'
 }
 
 // legalProject admits IDs, domain-scoped IDs (example.com:web) and numbers.
 func legalProject(project string) bool {
 	if domain, id, scoped := strings.Cut(project, ":"); scoped {
-		return isLabel(domain, 253, '-', '.') && isLabel(id, 63, '-')
+		return isLabel(domain, 253, "-.") && isLabel(id, 63, "-")
 	}
-	return isLabel(project, 63, '-')
+	return isLabel(project, 63, "-")
 }
 
-// isLabel admits lower-case letters and digits, and after the first of them the marks.
-func isLabel(text string, longest int, marks ...rune) bool {
-	for i, r := range text {
-		plain := 'a' <= r && r <= 'z' || '0' <= r && r <= '9'
-		if !plain && (i == 0 || !slices.Contains(marks, r)) {
-			return false
-		}
+// isLabel admits lower-case letters and digits. It also admits the marks, except at the start.
+func isLabel(text string, longest int, marks string) bool {
+	illegal := func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < '0' || r > '9') && !strings.ContainsRune(marks, r)
 	}
-	return text != "" && len(text) <= longest
+	return text != "" && len(text) <= longest && !strings.ContainsAny(text[:1], marks) && !strings.ContainsFunc(text, illegal)
 }
 
 // instanceRef locates a VM. A replacement under the same name has the same ref.
@@ -109,8 +108,8 @@ func (c *cloud) Identify(_, providerID string) (providers.VMID, error) {
 	if !ours || !ref.legal() {
 		return "", fmt.Errorf("provider ID %.200q is malformed: register the Node again as gce://PROJECT/ZONE/NAME", providerID)
 	}
-	// Only a call could tell whose number it is. Like cloud-provider-gcp,
-	// take it for the cluster's project, unless that is known to have another.
+	// Only a call could tell which project has this number. Like cloud-provider-gcp, assume
+	// that it is the cluster's project, unless the config gives that project another number.
 	if projectNumber.MatchString(ref.project) && (c.projectNumber == "" || c.projectNumber == ref.project) {
 		ref.project = c.project
 	}

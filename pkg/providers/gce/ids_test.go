@@ -15,7 +15,7 @@ import (
 )
 
 func TestIdentify(t *testing.T) {
-	c := &cloud{settings: settings{project: "home"}}
+	c := &cloud{cloudConfig: cloudConfig{project: "home"}}
 	for providerID, want := range map[string]providers.VMID{
 		"gce://home/us-central1-a/node-a":            "home/us-central1-a/node-a",
 		"gce://123456/us-central1-a/node-a":          "home/us-central1-a/node-a",
@@ -53,7 +53,7 @@ func FuzzIdentify(f *testing.F) {
 	for _, seed := range []string{"", "gce://home/zone-a/node-a", "gce://1/z/n", "gce://a.b:c/z/n", "gce://a/b/c/d", "aws:///i-1", "gce://\x00/\xff/"} {
 		f.Add(seed)
 	}
-	c := &cloud{settings: settings{project: "home"}}
+	c := &cloud{cloudConfig: cloudConfig{project: "home"}}
 	safePath := regexp.MustCompile(`^projects/[a-z0-9][-a-z0-9.:]*/zones/[-a-z0-9]+/instances/[-a-z0-9]+$`)
 	f.Fuzz(func(t *testing.T, providerID string) {
 		id, err := c.Identify("node", providerID)
@@ -102,7 +102,7 @@ func TestNameFilterWidensToFit(t *testing.T) {
 		names = append(names, fmt.Sprintf("prod-pool-%d-%08x", i%7, uint32(i)*2654435761))
 	}
 	filter := nameFilter(names)
-	if len(filter) > patternLimit+len(`name eq ""`) {
+	if len(filter) > patternLimit+len(`name eq "().*"`) {
 		t.Errorf("the filter has %d bytes", len(filter))
 	}
 	pattern := compileFilter(filter)

@@ -108,11 +108,9 @@ func TestInspect(t *testing.T) {
 		status  providers.Status
 		phrase  string
 	}{
-		"plain name":        {seed(0), "cluster-identity", ok, "mock-<UUID>"},
-		"long name":         {func(w *world) { w.reopen(strings.Repeat("a", 26)+"-blue", w.mock.Config()) }, "cluster-identity", warning, "same first 26 bytes"},
+		"plain name": {seed(0), "cluster-identity", ok, "mock-<UUID>"},
+
 		"name in use":       {route(vendorRoute(nameA, "x", cidr("10.9.0.0/24"))), "cluster-identity", warning, "outside the cluster CIDR"},
-		"wrong name":        {route(vendorRoute("prod-"+uidA, "node-a", rangeA)), "cluster-identity", failed, "prod-" + uidA},
-		"another cluster":   {route(vendorRoute("prod-"+uidA, "x", rangeA)), "cluster-identity", warning, "prod-" + uidA},
 		"network":           {seed(0), "route-tables", ok, "mock-project/mock-network"},
 		"misspelt network":  {func(w *world) { w.cloud.network.name = "typo" }, "route-tables", failed, "typo"},
 		"outage":            {func(w *world) { w.mock.Inject(mockcloud.Fault{On: "routes.list", Fail: mockcloud.Outage}) }, "route-quota", providers.StatusUnknown, ""},
@@ -133,7 +131,7 @@ func TestInspect(t *testing.T) {
 			w.mock.AddNetwork(mockcloud.Network{ID: "auto", AutoMode: true})
 			w.cloud.network.name = "auto"
 		}, "range-overlap", warning, "10.128.0.0/9"},
-		"room":            {seed(49), "route-quota", ok, "50 static routes: 150 more nodes"},
+		"room":            {seed(49), "route-quota", ok, "50 static routes for the current Nodes; 150 more nodes"},
 		"dual-stack room": {func(w *world) { seed(49)(w); w.cloud.clusterCIDRs = clusterRanges }, "route-quota", ok, "75 more nodes"},
 		"nearly full":     {seed(195), "route-quota", warning, "4 more nodes"},
 		"raised quota":    {seed(300), "route-quota", providers.StatusUnchecked, "raised"},

@@ -35,6 +35,7 @@ func (c *cloud) toVM(ref instanceRef, instance *computepb.Instance) providers.VM
 		ID:           id,
 		ProviderID:   scheme + string(id),
 		State:        stateOf(instance.GetStatus()),
+		PoweredOff:   instance.GetStatus() == "TERMINATED" || instance.GetStatus() == "STOPPED",
 		Started:      latest(instance.GetCreationTimestamp(), instance.GetLastStartTimestamp()),
 		Forwarding:   instance.GetCanIpForward(),
 		Addresses:    addressesOf(instance, c.stackType == stackIPv6),
@@ -100,7 +101,9 @@ func stateOf(status string) providers.State {
 	switch status {
 	case "RUNNING":
 		return providers.StateRunning
-	case "PENDING_STOP", "STOPPING", "SUSPENDING", "DEPROVISIONING", "TERMINATED", "STOPPED", "SUSPENDED", "REPAIRING":
+	case "PENDING_STOP", "STOPPING", "SUSPENDING", "DEPROVISIONING":
+		return providers.StateStopping
+	case "TERMINATED", "STOPPED", "SUSPENDED", "REPAIRING":
 		return providers.StateStopped
 	}
 	// A status that we do not know neither confirms a node nor marks it shut down.

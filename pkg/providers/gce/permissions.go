@@ -11,6 +11,7 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 
 	"github.com/routegate/routegate/pkg/providers"
+	"github.com/routegate/routegate/pkg/providers/internal/backend"
 )
 
 // absentName belongs to no resource. A read that answers "not found" for it was permitted.
@@ -19,36 +20,38 @@ const absentName = "routegate-permission-probe"
 func (c *cloud) inspectPermissions(ctx context.Context, survey providers.Survey) []providers.Finding {
 	host := c.network.project
 	_, listed := c.api.listInstances(ctx, c.project, []string{absentName}, func(instanceRef, *computepb.Instance) {})
-	if token, ok := errors.AsType[*tokenError](listed); ok {
-		f := providers.Finding{Check: "credentials", Status: providers.StatusUnknown, Detail: listed.Error()}
-		if errors.Is(token.class(), providers.ErrDenied) {
-			f.Status, f.Remedy = providers.StatusFailed, "set GOOGLE_APPLICATION_CREDENTIALS to a working file, or correct token-url"
-		}
-		return []providers.Finding{f}
+	switch tokenless := errors.Is(listed, errNoToken); {
+	case tokenless && errors.Is(listed, providers.ErrDenied):
+		return []providers.Finding{backend.Finding("credentials", providers.StatusFailed, listed.Error(), "set GOOGLE_APPLICATION_CREDENTIALS to a working file, or correct token-url")}
+	case tokenless:
+		return []providers.Finding{backend.Finding("credentials", providers.StatusUnknown, listed.Error(), "")}
 	}
 	findings := []providers.Finding{
 		{Check: "credentials", Status: providers.StatusOK, Detail: "they give an access token"},
 		permissionFinding(instancesList, c.project, listed),
 		permissionFinding(instancesGet, c.project, errorOf(c.api.getInstance(ctx, instanceRef{c.project, c.someZone(survey), absentName}))),
 	}
-	if !c.usesRoutes(survey) {
+	if survey.NoRoutesNeeded {
 		return findings
 	}
 	findings = append(findings,
 		permissionFinding(routesList, host, c.api.listRoutes(ctx, networkRef{host, absentName}, func(*computepb.Route) {})),
-		permissionFinding(routesGet, host, errorOf(c.api.getRoute(ctx, host, absentName))),
-		permissionFinding(operationsGet, host, errorOf(c.api.getOperation(ctx, host, absentName))),
 		permissionFinding(networksGet, host, errorOf(c.api.getNetwork(ctx, c.network))),
+	)
+	if survey.ReadOnly {
+		return findings
+	}
+	findings = append(findings,
+		permissionFinding(routesGet, host, errorOf(c.api.getRoute(ctx, host, absentName))),
+		permissionFinding(operationsWait, host, errorOf(c.api.waitForOperation(ctx, host, absentName))),
 	)
 	unchecked := []string{routesInsert.permission, routesDelete.permission, "compute.networks.updatePolicy"}
 	if host == c.project {
 		unchecked = append(unchecked, "compute.instances.use")
 	}
 	for _, permission := range unchecked {
-		findings = append(findings, providers.Finding{
-			Check: checkOf(permission), Status: providers.StatusUnchecked,
-			Detail: fmt.Sprintf("%s on project %s is used only by a write", permission, host),
-		})
+		detail := fmt.Sprintf("%s on project %s is used only by a write", permission, host)
+		findings = append(findings, backend.Finding(checkOf(permission), providers.StatusUnchecked, detail, ""))
 	}
 	return findings
 }
@@ -72,15 +75,12 @@ func checkOf(permission string) string {
 func errorOf[Reply any](_ Reply, err error) error { return err }
 
 func permissionFinding(m method, project string, err error) providers.Finding {
-	f := providers.Finding{Check: checkOf(m.permission), Status: providers.StatusOK, Detail: m.permission + " on project " + project}
+	check, detail := checkOf(m.permission), m.permission+" on project "+project
 	switch {
 	case err == nil, errors.Is(err, providers.ErrNotFound):
-		return f
+		return backend.Finding(check, providers.StatusOK, detail, "")
 	case errors.Is(err, providers.ErrDenied):
-		f.Status, f.Remedy = providers.StatusFailed, "grant the role in manifests/iam/gce-role.yaml on project "+project
-	default:
-		f.Status = providers.StatusUnknown
+		return backend.Finding(check, providers.StatusFailed, detail+": "+err.Error(), "grant the role in manifests/iam/gce-role.yaml on project "+project)
 	}
-	f.Detail += ": " + err.Error()
-	return f
+	return backend.Finding(check, providers.StatusUnknown, detail+": "+err.Error(), "")
 }

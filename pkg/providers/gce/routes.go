@@ -9,15 +9,12 @@ import (
 	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
-	"k8s.io/klog/v2"
 
-	"github.com/routegate/routegate/internal/sanitize"
 	"github.com/routegate/routegate/pkg/providers"
-	"github.com/routegate/routegate/pkg/providers/internal/backend"
 )
 
 // routeFields is all that toRoute reads.
-const routeFields = "name,description,network,destRange,priority,tags,warnings/code,nextHopInstance,nextHopIp," +
+const routeFields = "name,description,creationTimestamp,network,destRange,priority,tags,warnings/code,nextHopInstance,nextHopIp," +
 	"nextHopGateway,nextHopVpnTunnel,nextHopIlb,nextHopNetwork,nextHopPeering,nextHopHub,nextHopInterconnectAttachment"
 
 // The kinds of hop on routes that GCE makes by itself, for subnets here and elsewhere.
@@ -34,15 +31,10 @@ func (c *cloud) ListRoutes(ctx context.Context) (providers.RouteList, error) {
 		if !ok {
 			return
 		}
-		route.Table = list.Tables[0] // One string for all.
+		route.Table = list.Tables[0] // All routes share one string, which saves memory.
 		list.Routes = append(list.Routes, route)
 		if route.Owner == providers.OwnerCluster {
 			c.noteName(route.Name)
-		} else if name := c.otherCluster(route); name != "" {
-			c.otherName.Do(func() {
-				klog.FromContext(ctx).Info("A route inside --cluster-cidr was made under another cluster name, and will never be removed: check --cluster-name",
-					"route", sanitize.Text(route.Name), "itsCluster", sanitize.Text(name), "clusterName", c.clusterName)
-			})
 		}
 	})
 	// A network that is in use has at least its subnet's route. A filter on a
@@ -54,16 +46,6 @@ func (c *cloud) ListRoutes(ctx context.Context) (providers.RouteList, error) {
 		return providers.RouteList{}, err
 	}
 	return list, nil
-}
-
-// otherCluster returns the cluster name in a pod route that lies inside our cluster CIDR but is not ours, or "".
-func (c *cloud) otherCluster(route providers.Route) string {
-	dash := len(route.Name) - uuidLength - 1
-	if route.Owner == providers.OwnerCluster || dash < 1 || route.Name[dash] != '-' || !isUUID(route.Name[dash+1:]) ||
-		route.Name[:dash+1] == string(c.prefix) || !backend.Covers(c.clusterCIDRs, route.Destination) {
-		return ""
-	}
-	return route.Name[:dash]
 }
 
 func (c *cloud) getNetwork(ctx context.Context) (*computepb.Network, error) {
@@ -86,6 +68,9 @@ func (c *cloud) toRoute(r *computepb.Route) (providers.Route, bool) {
 		Destination: destination,
 		Hop:         hopOf(r),
 		Restricted:  len(r.GetTags()) > 0,
+		Created:     latest(r.GetCreationTimestamp()),
+		// A Shared VPC's route names an address, which a VM keeps while it is stopped.
+		TargetGone: hasWarning(r, "NEXT_HOP_ADDRESS_NOT_ASSIGNED"),
 		Working: !slices.ContainsFunc(r.GetWarnings(), func(w *computepb.Warnings) bool {
 			return strings.HasPrefix(w.GetCode(), "NEXT_HOP_")
 		}),

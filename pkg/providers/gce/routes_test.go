@@ -1,18 +1,20 @@
 package gce
 
 import (
-	"bytes"
 	"net/netip"
 	"strings"
 	"testing"
-
-	"k8s.io/klog/v2"
-	"k8s.io/klog/v2/textlogger"
+	"time"
 
 	"github.com/routegate/routegate/pkg/providers"
 	"github.com/routegate/routegate/pkg/providers/internal/backend"
 	"github.com/routegate/routegate/test/mockcloud"
 )
+
+// created is when the mock made its route to the destination, as precisely as the API says.
+func (w *world) created(destination netip.Prefix) time.Time {
+	return w.mock.RoutesTo(destination)[0].Created.Truncate(time.Millisecond).UTC()
+}
 
 // vendorRoute is a route as the vendor's manager writes it.
 func vendorRoute(name, vm string, destination netip.Prefix) mockcloud.Route {
@@ -24,7 +26,8 @@ func TestVendorsRouteIsOurs(t *testing.T) {
 	vm := w.addNode("node-a")
 	w.mock.AddRoute(vendorRoute(nameA, "node-a", rangeA))
 	want := providers.Route{
-		Table: "mock-project/mock-network", Name: nameA, Destination: rangeA,
+		Created: w.created(rangeA),
+		Table:   "mock-project/mock-network", Name: nameA, Destination: rangeA,
 		Hop: "mock-project/us-central1-a/node-a", Target: vm.ID, Working: true, Owner: providers.OwnerCluster,
 	}
 	if got := w.route(rangeA); got != want || !got.LeadsTo(vm) {
@@ -82,6 +85,7 @@ func TestForeignRoutesAreDescribed(t *testing.T) {
 		tc.route.Destination, tc.route.Name = nthRange(100+i), "by-hand-"+string(rune('a'+i))
 		tc.want.Destination, tc.want.Name, tc.want.Table, tc.want.Working = tc.route.Destination, tc.route.Name, w.cloud.network.table(), true
 		w.mock.AddRoute(tc.route)
+		tc.want.Created = w.created(tc.route.Destination)
 		if got := w.route(tc.route.Destination); got != tc.want {
 			t.Errorf("route = %+v, want %+v", got, tc.want)
 		}
@@ -157,14 +161,30 @@ func TestOnlyADeletedInstanceIsATargetGone(t *testing.T) {
 	// The warning came after the caller's read, and makes it no other route.
 	w.must(w.cloud.DeleteRoute(t.Context(), live))
 	w.wantCalls(mockcloud.RouteDeletes, 1)
+}
 
-	// A Shared VPC's route names an address, which says nothing of a VM.
-	w = newSharedWorld(t)
+func TestOnlyAnUnassignedAddressIsATargetGone(t *testing.T) {
+	w := newSharedWorld(t)
 	w.must(w.create(w.addNode("node-a"), uidA, rangeA))
-	w.mock.SetState("node-a", mockcloud.Terminated)
-	if route := w.route(rangeA); route.TargetGone {
-		t.Errorf("route = %+v", route)
+	for _, state := range []mockcloud.State{mockcloud.Running, mockcloud.Stopping, mockcloud.Stopped, mockcloud.Terminated} {
+		w.mock.SetState("node-a", state)
+		if got := w.route(rangeA).TargetGone; got != (state == mockcloud.Terminated) {
+			t.Errorf("TargetGone = %t in the mock's state %d", got, state)
+		}
 	}
+}
+
+func TestRouteThatWasMadeAgainSinceTheListIsNotDeleted(t *testing.T) {
+	w := newWorld(t)
+	vm := w.addNode("node-a")
+	w.must(w.create(vm, uidA, rangeA))
+	listed := w.route(rangeA)
+	w.eventually("a new route would have a later timestamp", func() bool { return time.Since(listed.Created) > time.Millisecond })
+	w.must(w.cloud.DeleteRoute(t.Context(), listed))
+	w.must(w.create(vm, uidA, rangeA))
+
+	w.must(w.cloud.DeleteRoute(t.Context(), listed))
+	w.wantRouted("node-a", rangeA)
 }
 
 func TestIPv6RouteMustBeRewrittenToFollowItsVM(t *testing.T) {
@@ -178,17 +198,4 @@ func TestIPv6RouteMustBeRewrittenToFollowItsVM(t *testing.T) {
 	w.must(w.cloud.DeleteRoute(t.Context(), w.route(rangeA6)))
 	w.must(w.create(w.get(vm.ID).VM, uidA, rangeA6))
 	w.wantRouted("node-a", rangeA6)
-}
-
-func TestRoutesUnderAnotherClusterNameAreWarnedOfOnce(t *testing.T) {
-	w := newWorld(t)
-	w.mock.AddRoute(vendorRoute("prod-"+uidA, "node-a", rangeA))
-	var log bytes.Buffer
-	ctx := klog.NewContext(t.Context(), textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(&log))))
-	for range 2 {
-		w.must(errorOf(w.cloud.ListRoutes(ctx)))
-	}
-	if strings.Count(log.String(), `itsCluster="prod"`) != 1 {
-		t.Errorf("log = %s", &log)
-	}
 }

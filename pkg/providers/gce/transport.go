@@ -1,6 +1,7 @@
 package gce
 
 import (
+	"bytes"
 	"context"
 	"net"
 	"net/http"
@@ -8,17 +9,13 @@ import (
 
 	"cloud.google.com/go/compute/metadata"
 	"github.com/googleapis/gax-go/v2"
-	"google.golang.org/api/option"
+	"google.golang.org/api/iterator"
 
 	"github.com/routegate/routegate/pkg/providers/internal/backend"
 )
 
-const (
-	// idleTimeout outlasts the pause between two rounds of reads.
-	idleTimeout = 90 * time.Second
-	// maxBody is twice a page of 500 VMs with 150 alias ranges each.
-	maxBody = 16 << 20
-)
+// idleTimeout outlasts the pause between two rounds of reads.
+const idleTimeout = 90 * time.Second
 
 // limited bounds the answers that a transport hands out.
 type limited struct{ next http.RoundTripper }
@@ -26,9 +23,17 @@ type limited struct{ next http.RoundTripper }
 func (l limited) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := l.next.RoundTrip(req)
 	if err == nil {
-		backend.LimitBody(resp, maxBody)
+		err = backend.LimitBody(req.Context(), resp, itemsInJSON)
 	}
-	return resp, err
+	if err != nil {
+		return nil, err
+	}
+	return resp, nil
+}
+
+// itemsInJSON counts objects. Any other value takes a sixteenth of an object's memory or less.
+func itemsInJSON(body []byte) int {
+	return bytes.Count(body, []byte("{")) + bytes.Count(body, []byte(","))/16
 }
 
 // newTransport returns the backend's one pool of connections.
@@ -57,26 +62,20 @@ var noRetry = gax.WithRetry(func() gax.Retryer { return nil })
 // exchange carries one request of an SDK client. It exists because the SDK
 // sends lists without their context, where nothing could end them.
 type exchange struct {
-	ctx    context.Context
-	api    *api
-	method method
-	fields string
+	ctx           context.Context
+	next          http.RoundTripper
+	token, fields string
+	sent          bool
 }
 
-func (e exchange) RoundTrip(req *http.Request) (*http.Response, error) {
-	token, reject, err := e.api.tokens.get(e.ctx)
-	// The wait for a token is the last one before the request leaves.
-	if err == nil && e.method.writes {
-		err = backend.CheckGuard(e.api.guard)
+func (e *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
+	// After an empty page, the SDK's iterator would fetch the next by itself, unpaced and uncounted.
+	if e.sent {
+		return nil, iterator.Done
 	}
-	if err != nil {
-		if req.Body != nil {
-			_ = req.Body.Close()
-		}
-		return nil, err
-	}
+	e.sent = true
 	req = req.Clone(e.ctx)
-	req.Header.Set("Authorization", "Bearer "+token)
+	req.Header.Set("Authorization", "Bearer "+e.token)
 	// Google compresses replies only for a user agent that mentions gzip.
 	req.Header.Set("User-Agent", "routegate (gzip)")
 	if e.fields != "" {
@@ -85,20 +84,7 @@ func (e exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 		query.Set("prettyPrint", "false")
 		req.URL.RawQuery = query.Encode()
 	}
-	resp, err := e.api.transport.RoundTrip(req)
-	if err == nil && resp.StatusCode == http.StatusUnauthorized {
-		reject()
-	}
-	return resp, err
-}
-
-// clientOptions sets up an SDK client whose requests end with ctx and whose
-// replies hold only fields. Such clients are cheap, and share all connections.
-func (a *api) clientOptions(ctx context.Context, m method, fields string) []option.ClientOption {
-	return []option.ClientOption{
-		option.WithEndpoint(a.endpoint),
-		option.WithHTTPClient(&http.Client{Transport: exchange{ctx, a, m, fields}, CheckRedirect: refuseRedirect}),
-	}
+	return e.next.RoundTrip(req)
 }
 
 // refuseRedirect keeps the access token from following a redirect.

@@ -6,10 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"sync"
+	"slices"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/routegate/routegate/pkg/providers"
@@ -19,55 +18,44 @@ import (
 // maxGets bounds the by-ID lookups that one GetVMs has under way in a zone.
 const maxGets = 16
 
-type answers = map[providers.VMID]providers.Answer
-
-func (c *cloud) ListVMs(ctx context.Context, ids []providers.VMID) map[providers.VMID]providers.Answer {
-	return c.lookUp(ctx, ids, byProject, c.listProject)
+func (c *cloud) ListVMs(ctx context.Context, ids []providers.VMID) backend.Answers {
+	return c.lookUp(ctx, ids, func(ref instanceRef) string { return ref.project }, c.listProject)
 }
 
-func (c *cloud) GetVMs(ctx context.Context, ids []providers.VMID) map[providers.VMID]providers.Answer {
+func (c *cloud) GetVMs(ctx context.Context, ids []providers.VMID) backend.Answers {
 	return c.lookUp(ctx, ids, byZone, c.getZone)
 }
 
-func byProject(ref instanceRef) instanceRef { return instanceRef{project: ref.project} }
-func byZone(ref instanceRef) instanceRef    { return instanceRef{project: ref.project, zone: ref.zone} }
+func byZone(ref instanceRef) string { return ref.project + "/" + ref.zone }
+
+// asker answers for VMs of one project.
+type asker func(context.Context, []instanceRef) backend.Answers
 
 // lookUp groups the VMs, and asks about the groups side by side.
-func (c *cloud) lookUp(ctx context.Context, ids []providers.VMID, groupOf func(instanceRef) instanceRef,
-	ask func(context.Context, []instanceRef) answers,
-) answers {
-	result := make(answers, len(ids))
-	groups := map[instanceRef][]instanceRef{}
+func (c *cloud) lookUp(ctx context.Context, ids []providers.VMID, groupOf func(instanceRef) string, ask asker) backend.Answers {
+	illegal, groups := backend.Answers{}, map[string][]instanceRef{}
 	for _, id := range ids {
 		if ref := splitID(id); ref.legal() {
 			groups[groupOf(ref)] = append(groups[groupOf(ref)], ref)
 		} else {
-			result[id] = providers.Answer{Err: fmt.Errorf("%.200q is not the ID of a GCE VM", id)}
+			illegal[id] = providers.Answer{Err: fmt.Errorf("%.200q is not the ID of a GCE VM", id)}
 		}
 	}
-	var (
-		mu    sync.Mutex
-		calls sync.WaitGroup
-	)
-	for group, refs := range groups {
-		calls.Go(func() {
-			got := ask(ctx, refs)
-			if group.project != c.project {
-				c.retryInClusterProject(ctx, got, ask)
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			maps.Copy(result, got)
-		})
-	}
-	calls.Wait()
-	return result
+	answers := backend.Gather(maps.Values(groups), backend.Unlimited, func(refs []instanceRef) backend.Answers {
+		got := ask(ctx, refs)
+		if refs[0].project != c.project {
+			c.retryInClusterProject(ctx, got, ask)
+		}
+		return got
+	})
+	maps.Copy(answers, illegal)
+	return answers
 }
 
-// retryInClusterProject looks in the cluster's project for VMs that their own does not show.
+// retryInClusterProject looks in the cluster's project for VMs that the provider ID's project does not show.
 // cloud-provider-gcp ignores a provider ID's project, so a healthy cluster may
 // carry a wrong one. A VM is not found only if both projects say so.
-func (c *cloud) retryInClusterProject(ctx context.Context, got answers, ask func(context.Context, []instanceRef) answers) {
+func (c *cloud) retryInClusterProject(ctx context.Context, got backend.Answers, ask asker) {
 	var refs []instanceRef
 	askedAs := map[providers.VMID]providers.VMID{}
 	for id, answer := range got {
@@ -97,47 +85,52 @@ func (c *cloud) retryInClusterProject(ctx context.Context, got answers, ask func
 }
 
 // listProject answers for VMs of one project with one list.
-func (c *cloud) listProject(ctx context.Context, refs []instanceRef) answers {
-	result, names, collect := c.collector(refs)
-	covered, err := c.api.listInstances(ctx, refs[0].project, names, collect)
+func (c *cloud) listProject(ctx context.Context, refs []instanceRef) backend.Answers {
+	listed, covered, err := c.listNamed(ctx, refs[0].project, namesOf(refs))
+	answers := make(backend.Answers, len(refs))
+	for _, ref := range refs {
+		answer, found := listed[ref.id()]
+		if !found {
+			gap := covered.gap(func(scope string) bool { return scope == ref.zone || scope == regionOf(ref.zone) })
+			answer = missing(string(ref.id()), cmp.Or(err, gap))
+		}
+		answers[ref.id()] = answer
+	}
+	return answers
+}
+
+// listNamed returns the project's VMs that have one of the names, in any zone.
+func (c *cloud) listNamed(ctx context.Context, project string, names sets.Set[string]) (backend.Answers, coverage, error) {
+	listed := make(backend.Answers, len(names))
+	covered, err := c.api.listInstances(ctx, project, names.UnsortedList(), c.collect(names, listed))
 	if err == nil {
 		c.zones.noteList(covered)
 	}
-	for _, ref := range withoutAnswer(refs, result) {
-		gap := covered.gap(func(scope string) bool { return scope == ref.zone || scope == regionOf(ref.zone) })
-		result[ref.id()] = missing(string(ref.id()), cmp.Or(err, gap))
-	}
-	return result
+	return listed, covered, err
 }
 
 // getZone answers for VMs of one zone. A list finds many at once, but only a get proves that one is gone.
-func (c *cloud) getZone(ctx context.Context, refs []instanceRef) answers {
-	if len(refs) <= maxGets || !c.mayList(ctx, refs[0].project) {
-		return c.getEach(ctx, refs)
+func (c *cloud) getZone(ctx context.Context, refs []instanceRef) backend.Answers {
+	answers := backend.Answers{}
+	if names := namesOf(refs); len(refs) > maxGets && c.mayList(ctx, refs[0].project) {
+		// If the list fails, the gets give each VM its own answer.
+		_ = c.api.listZone(ctx, refs[0].project, refs[0].zone, names.UnsortedList(), c.collect(names, answers))
 	}
-	result, names, collect := c.collector(refs)
-	// If the list fails, the gets give each VM its own answer.
-	_ = c.api.listZone(ctx, refs[0].project, refs[0].zone, names, collect)
-	maps.Copy(result, c.getEach(ctx, withoutAnswer(refs, result)))
-	return result
+	maps.Copy(answers, c.getEach(ctx, backend.Where(refs, func(ref instanceRef) bool { return answers[ref.id()].VM.ID == "" })))
+	return answers
 }
 
-// collector returns the names to list, and a function that puts the listed VMs which were asked for into result.
-func (c *cloud) collector(refs []instanceRef) (result answers, names []string, collect func(instanceRef, *computepb.Instance)) {
-	result, wanted := make(answers, len(refs)), sets.New(refs...)
-	for _, ref := range refs {
-		names = append(names, ref.name)
-	}
-	return result, names, func(ref instanceRef, instance *computepb.Instance) {
-		if wanted.Has(ref) {
-			vm := c.toVM(ref, instance)
-			result[vm.ID] = providers.Answer{VM: vm}
+func namesOf(refs []instanceRef) sets.Set[string] {
+	return sets.New(backend.Map(refs, func(ref instanceRef) string { return ref.name })...)
+}
+
+// collect returns a function that keeps each listed VM that has one of the names. A list's filter may let others through.
+func (c *cloud) collect(names sets.Set[string], into backend.Answers) func(instanceRef, *computepb.Instance) {
+	return func(ref instanceRef, instance *computepb.Instance) {
+		if names.Has(ref.name) {
+			into[ref.id()] = providers.Answer{VM: c.toVM(ref, instance)}
 		}
 	}
-}
-
-func withoutAnswer(refs []instanceRef, result answers) []instanceRef {
-	return backend.Where(refs, func(ref instanceRef) bool { return result[ref.id()].VM.ID == "" })
 }
 
 // missing is the answer for a VM that a list did not show. Only a whole list means "not found".
@@ -148,26 +141,12 @@ func missing(vm string, listErr error) providers.Answer {
 	return providers.Answer{Err: fmt.Errorf("VM %s %w", vm, providers.ErrNotFound)}
 }
 
-func (c *cloud) getEach(ctx context.Context, refs []instanceRef) answers {
-	var (
-		mu   sync.Mutex
-		gets errgroup.Group
-	)
-	gets.SetLimit(maxGets)
-	result := make(answers, len(refs))
-	for _, ref := range refs {
-		gets.Go(func() error {
-			instance, err := c.api.getInstance(ctx, ref)
-			answer := providers.Answer{Err: err}
-			if err == nil {
-				answer.VM = c.toVM(ref, instance)
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			result[ref.id()] = answer
-			return nil
-		})
-	}
-	_ = gets.Wait() // Each error is in its answer.
-	return result
+func (c *cloud) getEach(ctx context.Context, refs []instanceRef) backend.Answers {
+	return backend.Gather(slices.Values(refs), maxGets, func(ref instanceRef) backend.Answers {
+		instance, err := c.api.getInstance(ctx, ref)
+		if err != nil {
+			return backend.Answers{ref.id(): {Err: err}}
+		}
+		return backend.Answers{ref.id(): {VM: c.toVM(ref, instance)}}
+	})
 }

@@ -60,7 +60,8 @@ func TestStatesAndNeverTerminated(t *testing.T) {
 	for want, statuses := range map[providers.State][]string{
 		providers.StateStarting: {"PENDING", "PROVISIONING", "STAGING", "NEW_IN_2030"},
 		providers.StateRunning:  {"RUNNING"},
-		providers.StateStopped:  {"PENDING_STOP", "STOPPING", "SUSPENDING", "DEPROVISIONING", "TERMINATED", "STOPPED", "SUSPENDED", "REPAIRING"},
+		providers.StateStopping: {"PENDING_STOP", "STOPPING", "SUSPENDING", "DEPROVISIONING"},
+		providers.StateStopped:  {"TERMINATED", "STOPPED", "SUSPENDED", "REPAIRING"},
 	} {
 		for _, status := range statuses {
 			if got := w.add(mockcloud.VM{Status: status}).State; got != want {

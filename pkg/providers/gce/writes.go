@@ -16,7 +16,7 @@ import (
 
 // CreateRoute relies on names for idempotence, because GCE accepts any number
 // of routes to one destination. It tries the names that the route may have in
-// a fixed order, and passes over one only when a different route holds it.
+// a fixed order, and passes over one only when a different route has it.
 func (c *cloud) CreateRoute(ctx context.Context, spec providers.RouteSpec) error {
 	spec.Destination = spec.Destination.Masked()
 	route, err := c.newRoute(spec)
@@ -29,9 +29,9 @@ func (c *cloud) CreateRoute(ctx context.Context, spec providers.RouteSpec) error
 		names = slices.Insert(names, 0, plain)
 	}
 
-	// An insert under the first name would not collide with the same route
-	// under another: one of ours from when the first was taken, or the plain
-	// name, which cloud-provider-gcp gives to whichever pod CIDR comes first.
+	// The route may exist under a later name, which we used while the first was taken.
+	// A second pod CIDR's may also have the plain name, from cloud-provider-gcp.
+	// GCE would accept a duplicate under the first name, so look for these before inserting.
 	elsewhere := backend.Where(names[1:], c.nameWasUsed)
 	if spec.Secondary {
 		elsewhere = append(elsewhere, plain)
@@ -55,7 +55,7 @@ func (c *cloud) CreateRoute(ctx context.Context, spec providers.RouteSpec) error
 			return err
 		}
 	}
-	return fmt.Errorf("every name for the route to %s is held by a different route: delete route %s", spec.Destination, names[len(names)-1])
+	return fmt.Errorf("every name for the route to %s is taken by a different route: delete route %s", spec.Destination, names[len(names)-1])
 }
 
 // checkHolder returns ErrConflict if the named route is the one that spec
@@ -72,8 +72,8 @@ func (c *cloud) checkHolder(ctx context.Context, name string, spec providers.Rou
 	return nil
 }
 
-// noteName remembers that a derived name may be in use. That saves the usual
-// create a read, since only names that have ever been used are looked up.
+// noteName remembers that a derived name may be in use. CreateRoute looks up
+// only the derived names that it remembers, so the usual create needs no read.
 func (c *cloud) noteName(name string) {
 	if isDerived(name) {
 		c.usedNames.Add(name, nil)
@@ -120,6 +120,7 @@ func (c *cloud) newRoute(spec providers.RouteSpec) (*computepb.Route, error) {
 
 // DeleteRoute reads the route first. GCE deletes by name alone, and since the
 // caller's list the name may have passed to a repaired route or a foreign one.
+// Warnings come and go on one route, so they are left out of the comparison.
 func (c *cloud) DeleteRoute(ctx context.Context, route providers.Route) error {
 	if route.Table != c.network.table() || route.Owner != providers.OwnerCluster {
 		return fmt.Errorf("route %.100q is not the cluster's", route.Name)

@@ -162,6 +162,24 @@ func TestDeleteSparesTheNamesNextHolder(t *testing.T) {
 	}
 }
 
+func TestDeleteThatLosesARaceHasAFailedReceipt(t *testing.T) {
+	w := newWorld(t)
+	w.must(w.create(w.addNode("node-a"), uidA, rangeA))
+	var receipts []providers.Receipt
+	cloud := w.cloud.WithGuard(providers.Guard{
+		// The check comes between the backend's read of the route and its delete.
+		Check: func() error {
+			w.mock.RemoveRoutes(func(r mockcloud.Route) bool { return r.Name == nameA })
+			return nil
+		},
+		Answered: func(receipt providers.Receipt) { receipts = append(receipts, receipt) },
+	})
+	w.must(cloud.DeleteRoute(t.Context(), w.route(rangeA)))
+	if len(receipts) != 1 || !receipts[0].Failed {
+		t.Errorf("receipts = %+v, want one that failed", receipts)
+	}
+}
+
 func TestDeleteOfARouteWhoseVMStoppedSinceTheList(t *testing.T) {
 	w := newWorld(t)
 	w.must(w.create(w.addNode("node-a"), uidA, rangeA))

@@ -21,12 +21,11 @@ type coverage struct {
 
 // gap returns an error if the list may lack a VM in a zone or region that matters.
 func (c coverage) gap(matters func(scope string) bool) error {
-	message := instancesList.name + ": the list is partial"
 	if scopes := backend.Where(c.unreachable, matters); len(scopes) > 0 {
-		return newError(providers.ErrTransient, message+": cannot reach "+strings.Join(scopes, ", "), nil)
+		return backend.Errorf(providers.ErrTransient, "%s: the list is partial: cannot reach %s", instancesList.name, strings.Join(scopes, ", "))
 	}
 	if c.partial && len(c.unreachable) == 0 {
-		return newError(providers.ErrTransient, message, nil)
+		return backend.Errorf(providers.ErrTransient, "%s: the list is partial", instancesList.name)
 	}
 	return nil
 }

@@ -47,6 +47,15 @@ type PodCIDRFixture interface {
 	GivePodCIDRs(nodeName string) []netip.Prefix
 }
 
+// StoppingFixture is a [Fixture] that can keep a VM on its way down. Without it,
+// the cases for [providers.StateStopping] are skipped.
+type StoppingFixture interface {
+	Fixture
+	// BeginStop leaves a running VM half way to the state, which is StateStopped
+	// or StateTerminated, until SetState is called. The VM still runs its pods.
+	BeginStop(nodeName string, towards providers.State)
+}
+
 // Fault is a way in which a [Fixture] can misbehave.
 type Fault int
 

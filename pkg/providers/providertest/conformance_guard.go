@@ -8,9 +8,10 @@ import (
 )
 
 var guardCases = []testCase{
-	{"a guard that fails withdraws every write", (*suite).guardWithdraws},
+	{"a guard that fails cancels every write", (*suite).guardCancels},
 	{"the guard is checked before each request, retries included", (*suite).guardCoversRetries},
 	{"a stopped write does not wait to try again", (*suite).guardStopsRetries},
+	{"only a delete that removes the route has the receipt of a change", (*suite).receiptsAreTrue},
 }
 
 type write func(providers.Cloud) error
@@ -45,12 +46,12 @@ func (s *suite) sent(cloud providers.Cloud, do write) (requests int, err error) 
 	return after - before, err
 }
 
-func (s *suite) guardWithdraws() {
+func (s *suite) guardCancels() {
 	guarded, writes := s.guardedWrites()
-	errWithdrawn := errors.New("withdrawn")
-	refusing := guarded.WithGuard(providers.Guard{Check: func() error { return errWithdrawn }})
+	errCancelled := errors.New("cancelled")
+	refusing := guarded.WithGuard(providers.Guard{Check: func() error { return errCancelled }})
 	for method, do := range writes {
-		if requests, err := s.sent(refusing, do); requests > 0 || !errors.Is(err, errWithdrawn) {
+		if requests, err := s.sent(refusing, do); requests > 0 || !errors.Is(err, errCancelled) {
 			s.Errorf("%s sent %d requests and returned %v, want none and the guard's error", method, requests, err)
 		}
 	}
@@ -84,5 +85,23 @@ func (s *suite) guardStopsRetries() {
 		if requests, err := s.sent(guarded.WithGuard(providers.Guard{Stop: stopped.Done()}), do); requests > 1 || err == nil {
 			s.Errorf("%s sent %d requests and returned %v, want at most one and an error", method, requests, err)
 		}
+	}
+}
+
+func (s *suite) receiptsAreTrue() {
+	guarded, writes := s.guardedWrites()
+	changes := 0
+	cloud := guarded.WithGuard(providers.Guard{Answered: func(receipt providers.Receipt) {
+		if !receipt.Failed {
+			changes++
+		}
+	}})
+	s.must("DeleteRoute", writes["DeleteRoute"](cloud))
+	if changes == 0 {
+		s.Skip("the backend gives no receipts")
+	}
+	s.must("DeleteRoute of a route that is gone", writes["DeleteRoute"](cloud))
+	if changes != 1 {
+		s.Errorf("%d receipts of a change for two deletes of one route, want 1", changes)
 	}
 }

@@ -15,6 +15,7 @@ var routeCases = []testCase{
 	{"repeating a create adds no route", (*suite).repeatedCreate},
 	{"a create disturbs no other route", (*suite).createDisturbsNothing},
 	{"a route to a stopped VM does not work", (*suite).routeToStoppedVM},
+	{"a route tells a destroyed VM from a stopped one", (*suite).targetGone},
 	{"a replace takes one step or none", (*suite).replace},
 	{"a delete removes one route and can be repeated", (*suite).delete},
 	{"routes are not cached", (*suite).routesAreNotCached},
@@ -119,6 +120,33 @@ func (s *suite) routeToStoppedVM() {
 			}
 		}
 	}
+}
+
+// That a route's VM is gone is the proof on which the route is deleted.
+func (s *suite) targetGone() {
+	n := s.addForwardingNode()
+	spec := s.spec(n, podCIDR)
+	s.create(spec)
+	for _, state := range []providers.State{providers.StateRunning, providers.StateStopped} {
+		s.fixture.SetState(n.name, state)
+		if route := s.onlyRoute(spec); route.TargetGone {
+			s.Errorf("the route to a %s VM = %+v, want no TargetGone", state, route)
+		}
+	}
+	s.fixture.SetState(n.name, providers.StateTerminated)
+	for _, route := range s.routesFor(spec) {
+		if !route.TargetGone && !s.readsAsTerminated(route.Target) {
+			s.Errorf("the route to a destroyed VM = %+v, want TargetGone, or a Target that reads as terminated: it would never be deleted", route)
+		}
+	}
+}
+
+func (s *suite) readsAsTerminated(id providers.VMID) bool {
+	if id == "" {
+		return false
+	}
+	answer := s.cloud.GetVMs(s.Context(), []providers.VMID{id})[id]
+	return answer.Err == nil && answer.VM.State == providers.StateTerminated
 }
 
 func (s *suite) replace() {

@@ -2,6 +2,7 @@ package providertest
 
 import (
 	"errors"
+	"net/netip"
 	"reflect"
 	"slices"
 
@@ -14,6 +15,7 @@ var vmCases = []testCase{
 	{"lookups of nothing make no call", (*suite).emptyLookups},
 	{"lookups are batched", (*suite).lookupsAreBatched},
 	{"lookups follow a stop and a start", (*suite).stopAndStart},
+	{"a VM on its way down is stopping, and keeps its route", (*suite).stopping},
 	{"a destroyed VM spoils no other answer", (*suite).destroyedVM},
 	{"a VM's zone is known without a call", (*suite).zone},
 	{"forwarding follows the traits", (*suite).forwarding},
@@ -100,6 +102,35 @@ func (s *suite) stopAndStart() {
 	}
 	if started := s.vm(n).Started; !started.IsZero() && !started.After(firstBoot) {
 		s.Errorf("Started is %v after a new boot, and was %v", started, firstBoot)
+	}
+}
+
+// A backend that calls such a VM terminated has its Node and route deleted while its pods still serve.
+func (s *suite) stopping() {
+	fixture, ok := s.fixture.(StoppingFixture)
+	if !ok {
+		s.Skip("the fixture is no StoppingFixture")
+	}
+	for towards, destination := range map[providers.State]netip.Prefix{providers.StateStopped: podCIDR, providers.StateTerminated: otherRange} {
+		n := s.addForwardingNode()
+		spec := s.spec(n, destination)
+		s.create(spec)
+		fixture.BeginStop(n.name, towards)
+		for lookup, answers := range s.lookups(n) {
+			// No Node needs to be matched by name to a VM that will never run again.
+			if lookup == "FindVMs" && towards == providers.StateTerminated && errors.Is(answers[0].Err, providers.ErrNotFound) {
+				continue
+			}
+			if answers[0].Err != nil || answers[0].VM.State != providers.StateStopping {
+				s.Errorf("%s of a VM that is not yet %s = %+v, want StateStopping", lookup, towards, answers[0])
+			}
+			if answers[0].VM.PoweredOff {
+				s.Errorf("%s of a VM that is not yet %s says PoweredOff: its volumes would be detached while it writes", lookup, towards)
+			}
+		}
+		if route := s.onlyRoute(spec); route.TargetGone {
+			s.Errorf("the route to a VM that is not yet %s = %+v, want no TargetGone", towards, route)
+		}
 	}
 }
 

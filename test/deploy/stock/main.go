@@ -17,6 +17,7 @@ import (
 	"k8s.io/component-base/cli/flag"
 	"k8s.io/klog/v2"
 
+	"github.com/routegate/routegate/internal/testing/stock"
 	"github.com/routegate/routegate/pkg/providers"
 	_ "github.com/routegate/routegate/pkg/providers/aws"
 	_ "github.com/routegate/routegate/pkg/providers/gce"
@@ -47,5 +48,5 @@ func open(completed *config.CompletedConfig) cloudprovider.Interface {
 	if err != nil {
 		klog.Exit(err)
 	}
-	return providers.NewInterface(cloud)
+	return stock.New(cloud)
 }

@@ -14,7 +14,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "No replica answers, so new nodes take no pods."
-              runbook: docs/monitoring.md#routegatedown
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegatedown"
   - name: one release's targets vanish
     interval: 1m
     input_series:
@@ -28,7 +28,7 @@ tests:
           - exp_labels: {severity: critical, namespace: red}
             exp_annotations:
               summary: "No replica answers, so new nodes take no pods."
-              runbook: docs/monitoring.md#routegatedown
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegatedown"
   - name: the only target has been gone for long
     interval: 1m
     input_series:
@@ -41,7 +41,7 @@ tests:
           - exp_labels: {severity: critical, job: routegate}
             exp_annotations:
               summary: "No replica answers, so new nodes take no pods."
-              runbook: docs/monitoring.md#routegatedown
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegatedown"
   - name: the leader steps down and the standby has not joined the election
     interval: 1m
     input_series:
@@ -56,7 +56,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "No replica holds the lease, so new nodes take no pods."
-              runbook: docs/monitoring.md#routegatenoleader
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegatenoleader"
   - name: the served cluster's token expires
     interval: 1m
     input_series:
@@ -71,7 +71,7 @@ tests:
           - exp_labels: {severity: critical, host: served}
             exp_annotations:
               summary: "Requests to the API server at served keep failing, so new nodes may go unseen."
-              runbook: docs/monitoring.md#routegateapiserverfailing
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegateapiserverfailing"
   - name: one replica never connects
     interval: 1m
     input_series:
@@ -85,7 +85,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "A replica has not reached the cloud since it started."
-              runbook: docs/monitoring.md#routegatecloudnotconnected
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegatecloudnotconnected"
   - name: route reads stop while VM reads go on
     interval: 1m
     input_series:
@@ -99,7 +99,7 @@ tests:
           - exp_labels: {severity: critical, kind: routes}
             exp_annotations:
               summary: "Reads of the cloud's routes are failing."
-              runbook: docs/monitoring.md#routegatecloudreadsfailing
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegatecloudreadsfailing"
   - name: a node keeps waiting
     interval: 1m
     input_series:
@@ -112,7 +112,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "A node has been gated for too long."
-              runbook: docs/monitoring.md#routegatenodegatedtoolong
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegatenodegatedtoolong"
   - name: a quick repair, then one that fails
     interval: 1m
     input_series:
@@ -125,7 +125,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "Nodes that take pods have no working route."
-              runbook: docs/monitoring.md#routegatenodesunrouted
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegatenodesunrouted"
   - name: ordinary joins, then a full table
     interval: 1m
     input_series:
@@ -139,7 +139,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "Nodes are gated because the route quota is used up."
-              runbook: docs/monitoring.md#routegateroutequotaexceeded
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegateroutequotaexceeded"
   - name: AWS counts each family apart, GCE both together
     interval: 1m
     input_series:
@@ -156,11 +156,36 @@ tests:
           - exp_labels: {severity: warning, table: rtb-1}
             exp_annotations:
               summary: "rtb-1 is close to the route quota."
-              runbook: docs/monitoring.md#routegateroutetablefilling
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegateroutetablefilling"
           - exp_labels: {severity: warning, table: default}
             exp_annotations:
               summary: "default is close to the route quota."
-              runbook: docs/monitoring.md#routegateroutetablefilling
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegateroutetablefilling"
+  - name: a range that is filling, one that is full, and one with room
+    interval: 1m
+    input_series:
+      - {series: 'routegate_pod_cidrs{namespace="a",family="ipv4"}', values: 256x20}
+      - {series: 'routegate_pod_cidrs_free{namespace="a",family="ipv4"}', values: 25x20}
+      - {series: 'routegate_pod_cidrs{namespace="a",family="ipv6"}', values: 256x20}
+      - {series: 'routegate_pod_cidrs_free{namespace="a",family="ipv6"}', values: 26x20}
+      - {series: 'routegate_pod_cidrs{namespace="b",family="ipv4"}', values: 4x20}
+      - {series: 'routegate_pod_cidrs_free{namespace="b",family="ipv4"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: RoutegateClusterCIDRFull, eval_time: 1m}
+      - alertname: RoutegateClusterCIDRFull
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: b, family: ipv4}
+            exp_annotations:
+              summary: "No ipv4 pod CIDR is free, so no node can join."
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegateclustercidrfull"
+      - alertname: RoutegateClusterCIDRFilling
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, family: ipv4}
+            exp_annotations:
+              summary: "Less than a tenth of the ipv4 pod CIDRs are free."
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegateclustercidrfilling"
   - name: one denial passes, a run of them does not
     interval: 1m
     input_series:
@@ -174,7 +199,7 @@ tests:
           - exp_labels: {severity: warning, operation: CreateRoute}
             exp_annotations:
               summary: "The cloud keeps denying CreateRoute."
-              runbook: docs/monitoring.md#routegatepermissiondenied
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegatepermissiondenied"
   - name: a little throttling, then much
     interval: 1m
     input_series:
@@ -188,7 +213,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "The cloud throttles a large share of all calls."
-              runbook: docs/monitoring.md#routegatecloudthrottled
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegatecloudthrottled"
   - name: one large repair, then a fight
     interval: 1m
     input_series:
@@ -201,7 +226,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "Something keeps undoing the cluster's routes."
-              runbook: docs/monitoring.md#routegaterepeatedrepairs
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegaterepeatedrepairs"
   - name: one controller brakes
     interval: 1m
     input_series:
@@ -215,7 +240,7 @@ tests:
           - exp_labels: {severity: warning, controller: lifecycle}
             exp_annotations:
               summary: "So many nodes are hit at once that the lifecycle controller is holding back."
-              runbook: docs/monitoring.md#routegatebrakeengaged
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegatebrakeengaged"
   - name: a hold outlasts the longest wait
     interval: 1m
     input_series:
@@ -229,7 +254,22 @@ tests:
           - exp_labels: {severity: warning, kind: node}
             exp_annotations:
               summary: "The deletion of a node is being held back."
-              runbook: docs/monitoring.md#routegatedeletionsheld
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegatedeletionsheld"
+  - name: one route without proof goes with its VM, and another stays
+    interval: 1m
+    input_series:
+      - {series: 'routegate_unproven_routes{destination="",target=""}', values: 0x30}
+      - {series: 'routegate_unproven_routes{destination="10.244.7.0/24",target="i-0a"}', values: 1x5 stale}
+      - {series: 'routegate_unproven_routes{destination="10.244.8.0/24",target="i-0b"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: RoutegateUnprovenRoute, eval_time: 14m}
+      - alertname: RoutegateUnprovenRoute
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, destination: 10.244.8.0/24, target: i-0b}
+            exp_annotations:
+              summary: "The route for 10.244.8.0/24 to i-0b serves no Node of this cluster, and may be another cluster's."
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegateunprovenroute"
   - name: a slow image pull, then a firewall
     interval: 1m
     input_series:
@@ -243,4 +283,29 @@ tests:
           - exp_labels: {severity: warning, cause: ProbeNoCallBack}
             exp_annotations:
               summary: "Nodes have confirmed routes, but fail the probe with ProbeNoCallBack."
-              runbook: docs/monitoring.md#routegateprobefailing
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegateprobefailing"
+
+  - name: one node is cut off, and later half of them
+    interval: 1m
+    input_series:
+      - {series: 'routegate_probe_failing_nodes{cause="ProbeNoAnswer"}', values: 1x3 10x16}
+      - {series: routegate_probe_problem_nodes, values: 1x20}
+      - {series: routegate_probe_widespread_failure, values: 0x3 1x16}
+    alert_rule_test:
+      - {alertname: RoutegateProbeFailsWidely, eval_time: 2m}
+      - alertname: RoutegatePodNetworkProblem
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Pods on some nodes in service are cut off from the other nodes' pods."
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegatepodnetworkproblem"
+      - {alertname: RoutegatePodNetworkProblem, eval_time: 15m}
+      - {alertname: RoutegateProbeFailing, eval_time: 15m}
+      - alertname: RoutegateProbeFailsWidely
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Over a tenth of the nodes in service fail the probe, so no further one is tainted."
+              runbook_url: "https://github.com/routegate/routegate/blob/main/docs/monitoring.md#routegateprobefailswidely"

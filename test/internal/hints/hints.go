@@ -15,7 +15,7 @@ import (
 // A hint without a command is left out.
 type hint struct{ title, command string }
 
-// Print writes a curl command for each way to disturb the cloud. They stop the
+// Print writes a curl command for each way to disturb the cloud. They stop or terminate the
 // named VM, delete the route for podCIDR, and launch a VM like that one. The
 // prefix, if any, goes before each command, to enter the cloud's namespace.
 func Print(w io.Writer, cloud *mockcloud.Cloud, prefix, vmName string, podCIDR netip.Prefix) {
@@ -32,6 +32,7 @@ func Print(w io.Writer, cloud *mockcloud.Cloud, prefix, vmName string, podCIDR n
 		{"Delete the route of " + vmName, own.deleteRoute},
 		{"Stop " + vmName, own.stop},
 		{"Start it again", own.start},
+		{"Terminate it", own.terminate},
 		{"Fill the route quota", control + `quotas -d '{"routes":0}'`},
 		{"Make room again", control + `quotas -d '{"routes":200}'`},
 		{"Cause an outage", control + `faults -d '{"fail":"outage"}'`},
@@ -41,7 +42,7 @@ func Print(w io.Writer, cloud *mockcloud.Cloud, prefix, vmName string, podCIDR n
 			fmt.Fprintf(w, "  # %s\n  %s %s\n", h.title, curl, h.command)
 		}
 	}
-	fmt.Fprintf(w, "  # Point mockcloud and %s at this cloud (see docs/mockcloud.md)\n  eval \"$(%s %senv)\"\n", own.client, curl, control)
+	fmt.Fprintf(w, "  # Point mockcloud and %s at this cloud (see docs/reference/mockcloud.md)\n  eval \"$(%s %senv)\"\n", own.client, curl, control)
 }
 
 const curl = "curl -sS --noproxy '*'"
@@ -60,7 +61,7 @@ func callsOf(cloud *mockcloud.Cloud, vm mockcloud.VM, route *mockcloud.Route) cl
 
 // cloudCalls are curl's arguments for some of the cloud's own calls.
 type cloudCalls struct {
-	launch, stop, start, deleteRoute string
+	launch, stop, start, terminate, deleteRoute string
 	// client is the only one that the environment points at the mock: the other cloud's would reach the real thing.
 	client string
 }
@@ -80,6 +81,7 @@ func ec2Calls(url string, vm mockcloud.VM, route *mockcloud.Route) (calls cloudC
 	}
 	calls.client, calls.launch = "aws", call(launch.String())
 	calls.stop, calls.start = call("StopInstances&InstanceId.1="+vm.ID), call("StartInstances&InstanceId.1="+vm.ID)
+	calls.terminate = call("TerminateInstances&InstanceId.1=" + vm.ID)
 	if route != nil {
 		key := "DestinationCidrBlock"
 		if route.Destination.Addr().Is6() {
@@ -101,6 +103,7 @@ func computeCalls(url string, vm mockcloud.VM, route *mockcloud.Route) (calls cl
 	calls.launch = instances + credential + ` -d '{"name":"added-'$(date +%s)'","canIpForward":true` + interfaces + `}'`
 	calls.stop = instances + "/" + vm.Name + "/stop" + credential + " -X POST"
 	calls.start = instances + "/" + vm.Name + "/start" + credential + " -X POST"
+	calls.terminate = instances + "/" + vm.Name + credential + " -X DELETE"
 	if route != nil {
 		calls.deleteRoute = project + "/global/routes/" + route.Name + credential + " -X DELETE"
 	}

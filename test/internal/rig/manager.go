@@ -193,7 +193,7 @@ func (m *Manager) LogTail(lines int) string {
 }
 
 var loopbackClient = &http.Client{Transport: &http.Transport{
-	TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // The manager signs its own certificate.
+	TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, // The manager signs its own certificate.
 }}
 
 // Get fetches a path such as /healthz or /metrics, as the cluster's administrator.

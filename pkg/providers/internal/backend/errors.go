@@ -5,8 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
-	"net/http"
+	"net/url"
 
 	"github.com/routegate/routegate/internal/sanitize"
 	"github.com/routegate/routegate/pkg/providers"
@@ -14,11 +15,12 @@ import (
 
 // Explain returns an error that reads as message, and matches cause and class. Either may be nil.
 func Explain(class error, message string, cause error) error {
-	err := error(&explainedError{sanitize.Message(message), cause})
-	if class == nil {
-		return err
-	}
-	return providers.Classify(class, err)
+	return &explainedError{sanitize.Message(message), errors.Join(class, cause)}
+}
+
+// Errorf returns an error of the class. It does not wrap an error among args, whose own class is therefore lost.
+func Errorf(class error, format string, args ...any) error {
+	return Explain(class, fmt.Sprintf(format, args...), nil)
 }
 
 type explainedError struct {
@@ -35,17 +37,33 @@ func IsTimeout(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) || ok && timeout.Timeout()
 }
 
-// NetworkFailure describes an oversized answer, a time-out or a DNS failure in the
-// same words at each attempt. It returns "" for any other error.
+// IsTemporary reports whether the same call may well succeed later.
+func IsTemporary(err error) bool {
+	return errors.Is(err, providers.ErrTransient) || errors.Is(err, providers.ErrThrottled)
+}
+
+// NetworkFailure says why a request got no usable answer. It leaves out the URL and the
+// local port, so that each attempt reads the same. It returns "" for any other error.
 func NetworkFailure(err error) string {
-	if exceeded, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return fmt.Sprintf("the answer is over the limit of %d MiB: check the endpoint and any proxy", exceeded.Limit>>20)
-	}
-	if IsTimeout(err) {
+	tooLarge, _ := errors.AsType[TooLargeError](err)
+	dns, _ := errors.AsType[*net.DNSError](err)
+	op, _ := errors.AsType[*net.OpError](err)
+	request, _ := errors.AsType[*url.Error](err)
+	switch {
+	case tooLarge != "":
+		return tooLarge.Error()
+	case IsTimeout(err):
 		return "no answer in time"
-	}
-	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return "the connection was closed"
+	case dns != nil:
 		return "cannot resolve " + dns.Name
+	case op != nil && op.Op == "dial":
+		return fmt.Sprintf("dial %v: %v", op.Addr, op.Err)
+	case op != nil:
+		return fmt.Sprint(op.Err)
+	case request != nil:
+		return request.Err.Error()
 	}
 	return ""
 }

@@ -17,11 +17,24 @@ func Finding(check string, status providers.Status, detail, remedy string) provi
 }
 
 // ConfigFindings reports the warnings about the cloud config.
-func ConfigFindings(warnings []string) (findings []providers.Finding) {
-	for _, warning := range warnings {
-		findings = append(findings, Finding("cloud-config", providers.StatusWarning, warning, "correct or remove that line"))
-	}
-	return findings
+func ConfigFindings(warnings []string) []providers.Finding {
+	return Map(warnings, func(warning string) providers.Finding {
+		return Finding("cloud-config", providers.StatusWarning, warning, "correct or remove that line")
+	})
+}
+
+// WithoutRoutes reports checks that cannot be made, because the routes could not be read.
+func WithoutRoutes(checks ...string) []providers.Finding {
+	return Map(checks, func(check string) providers.Finding {
+		return Finding(check, providers.StatusUnknown, "the routes could not be read", "")
+	})
+}
+
+// Overlapping returns the routes that overlap a cluster CIDR. Default routes are left out, since pod routes are more specific.
+func Overlapping(routes []providers.Route, clusterCIDRs []netip.Prefix) []providers.Route {
+	return Where(routes, func(r providers.Route) bool {
+		return r.Destination.Bits() > 0 && slices.ContainsFunc(clusterCIDRs, r.Destination.Overlaps)
+	})
 }
 
 // NodesWhere names, in order, the Nodes whose VM matches and is not terminated.

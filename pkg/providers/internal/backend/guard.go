@@ -1,19 +1,25 @@
 package backend
 
-import "github.com/routegate/routegate/pkg/providers"
+import (
+	"context"
 
-// WithdrawnError carries the error of a guard's Check out through a cloud's SDK.
-type WithdrawnError struct{ Err error }
+	"github.com/routegate/routegate/pkg/providers"
+)
 
-func (e *WithdrawnError) Error() string { return e.Err.Error() }
+// Interrupted is the error of a request that stopped waiting for its turn.
+func Interrupted(cause error) error {
+	return Explain(providers.ErrTransient, "the request was not sent: "+cause.Error(), cause)
+}
 
-// CheckGuard returns a [WithdrawnError] if the request must not be sent.
+// CheckGuard returns an error if a write must not be sent.
 func CheckGuard(guard providers.Guard) error {
+	select {
+	case <-guard.Stop:
+		return Interrupted(context.Canceled)
+	default:
+	}
 	if guard.Check == nil {
 		return nil
 	}
-	if err := guard.Check(); err != nil {
-		return &WithdrawnError{err}
-	}
-	return nil
+	return guard.Check()
 }

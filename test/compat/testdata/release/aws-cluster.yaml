@@ -2,7 +2,7 @@ nodes:
 - metadata:
     annotations:
       routegate.io/managed-labels: '{"example.com/gated-too":"true","example.com/tolerant":"true"}'
-    creationTimestamp: "2026-12-26T05:15:31Z"
+    creationTimestamp: "2026-12-29T10:45:19Z"
     labels:
       beta.kubernetes.io/arch: amd64
       beta.kubernetes.io/instance-type: m5.large
@@ -19,7 +19,7 @@ nodes:
       topology.kubernetes.io/region: us-east-1
       topology.kubernetes.io/zone: us-east-1a
     name: blocked
-    uid: 566232df-ac92-4c81-8864-eaa0c004b9ef
+    uid: 1a181425-0e14-4163-8aa6-a19ec250d6dc
   spec:
     podCIDR: 10.244.3.0/24
     podCIDRs:
@@ -30,7 +30,7 @@ nodes:
       key: routegate.io/route-pending
     - effect: NoSchedule
       key: node.kubernetes.io/network-unavailable
-      timeAdded: "2026-12-26T05:15:32Z"
+      timeAdded: "2026-12-29T10:45:19Z"
   status:
     addresses:
     - address: 10.0.0.103
@@ -40,33 +40,33 @@ nodes:
     - address: blocked
       type: Hostname
     conditions:
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:19Z"
+      lastTransitionTime: "2026-12-29T10:45:19Z"
       message: The route for 10.244.3.0/24 to vgw-1 in rtb-0000000000000000a is in
         the way, and is not the cluster's.
       reason: ForeignRoute
       status: "True"
       type: NetworkUnavailable
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:19Z"
+      lastTransitionTime: "2026-12-29T10:45:19Z"
       message: kubelet is posting ready status
       reason: KubeletReady
       status: "True"
       type: Ready
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:19Z"
+      lastTransitionTime: "2026-12-29T10:45:19Z"
       message: enough memory
       reason: KubeletHasSufficientMemory
       status: "False"
       type: MemoryPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:19Z"
+      lastTransitionTime: "2026-12-29T10:45:19Z"
       message: enough disk
       reason: KubeletHasNoDiskPressure
       status: "False"
       type: DiskPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:19Z"
+      lastTransitionTime: "2026-12-29T10:45:19Z"
       message: enough PIDs
       reason: KubeletHasSufficientPID
       status: "False"
@@ -88,7 +88,7 @@ nodes:
 - metadata:
     annotations:
       routegate.io/managed-labels: '{"example.com/gated-too":"true","example.com/tolerant":"true"}'
-    creationTimestamp: "2026-12-26T05:15:31Z"
+    creationTimestamp: "2026-12-29T10:45:17Z"
     labels:
       beta.kubernetes.io/arch: amd64
       beta.kubernetes.io/instance-type: m5.large
@@ -108,7 +108,7 @@ nodes:
       topology.kubernetes.io/zone: us-east-1a
       version: "1.1"
     name: dual-stack
-    uid: 6388c9d1-44d8-4784-8b8b-59961ede0e27
+    uid: 3309f51d-5362-4985-b919-4001827d171e
   spec:
     podCIDR: 10.244.1.0/24
     podCIDRs:
@@ -124,32 +124,32 @@ nodes:
     - address: dual-stack
       type: Hostname
     conditions:
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
-      message: The cloud shows a working route to each of this node's pod ranges.
+    - lastHeartbeatTime: "2026-12-29T10:45:18Z"
+      lastTransitionTime: "2026-12-29T10:45:18Z"
+      message: The cloud shows a working route to each of this node's pod CIDRs.
       reason: RouteCreated
       status: "False"
       type: NetworkUnavailable
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:17Z"
+      lastTransitionTime: "2026-12-29T10:45:17Z"
       message: kubelet is posting ready status
       reason: KubeletReady
       status: "True"
       type: Ready
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:17Z"
+      lastTransitionTime: "2026-12-29T10:45:17Z"
       message: enough memory
       reason: KubeletHasSufficientMemory
       status: "False"
       type: MemoryPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:17Z"
+      lastTransitionTime: "2026-12-29T10:45:17Z"
       message: enough disk
       reason: KubeletHasNoDiskPressure
       status: "False"
       type: DiskPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:17Z"
+      lastTransitionTime: "2026-12-29T10:45:17Z"
       message: enough PIDs
       reason: KubeletHasSufficientPID
       status: "False"
@@ -171,7 +171,7 @@ nodes:
 - metadata:
     annotations:
       routegate.io/managed-labels: '{"example.com/gated-too":"true","example.com/tolerant":"true"}'
-    creationTimestamp: "2026-12-26T05:15:32Z"
+    creationTimestamp: "2026-12-29T10:45:19Z"
     labels:
       beta.kubernetes.io/arch: amd64
       beta.kubernetes.io/instance-type: m5.large
@@ -189,7 +189,7 @@ nodes:
       topology.kubernetes.io/region: us-east-1
       topology.kubernetes.io/zone: us-east-1a
     name: exempt
-    uid: 595f09ae-2285-4ae5-ab8d-db31cb6f733d
+    uid: 40c92698-967c-4745-be7d-d032cdbd14cb
   spec:
     podCIDR: 10.244.4.0/24
     podCIDRs:
@@ -204,26 +204,26 @@ nodes:
     - address: exempt
       type: Hostname
     conditions:
-    - lastHeartbeatTime: "2026-12-26T05:15:32Z"
-      lastTransitionTime: "2026-12-26T05:15:32Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:19Z"
+      lastTransitionTime: "2026-12-29T10:45:19Z"
       message: kubelet is posting ready status
       reason: KubeletReady
       status: "True"
       type: Ready
-    - lastHeartbeatTime: "2026-12-26T05:15:32Z"
-      lastTransitionTime: "2026-12-26T05:15:32Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:19Z"
+      lastTransitionTime: "2026-12-29T10:45:19Z"
       message: enough memory
       reason: KubeletHasSufficientMemory
       status: "False"
       type: MemoryPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:32Z"
-      lastTransitionTime: "2026-12-26T05:15:32Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:19Z"
+      lastTransitionTime: "2026-12-29T10:45:19Z"
       message: enough disk
       reason: KubeletHasNoDiskPressure
       status: "False"
       type: DiskPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:32Z"
-      lastTransitionTime: "2026-12-26T05:15:32Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:19Z"
+      lastTransitionTime: "2026-12-29T10:45:19Z"
       message: enough PIDs
       reason: KubeletHasSufficientPID
       status: "False"
@@ -245,7 +245,7 @@ nodes:
 - metadata:
     annotations:
       routegate.io/managed-labels: '{"example.com/chained":"yes","example.com/expressions":"","example.com/gated-too":"true","example.com/string":"true","example.com/tolerant":"true","example.com/version":"1.10"}'
-    creationTimestamp: "2026-12-26T05:15:30Z"
+    creationTimestamp: "2026-12-29T10:45:16Z"
     labels:
       beta.kubernetes.io/arch: amd64
       beta.kubernetes.io/instance-type: m5.large
@@ -269,7 +269,7 @@ nodes:
       topology.kubernetes.io/zone: us-east-1a
       version: "1.10"
     name: in-service
-    uid: 9ed2801f-bd06-43bd-a93a-86508b8649f1
+    uid: 0e836b99-99ec-4343-9fdc-09f72847ded9
   spec:
     podCIDR: 10.244.0.0/24
     podCIDRs:
@@ -284,32 +284,32 @@ nodes:
     - address: in-service
       type: Hostname
     conditions:
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
-      message: The cloud shows a working route to each of this node's pod ranges.
+    - lastHeartbeatTime: "2026-12-29T10:45:17Z"
+      lastTransitionTime: "2026-12-29T10:45:17Z"
+      message: The cloud shows a working route to each of this node's pod CIDRs.
       reason: RouteCreated
       status: "False"
       type: NetworkUnavailable
-    - lastHeartbeatTime: "2026-12-26T05:15:30Z"
-      lastTransitionTime: "2026-12-26T05:15:30Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:16Z"
+      lastTransitionTime: "2026-12-29T10:45:16Z"
       message: kubelet is posting ready status
       reason: KubeletReady
       status: "True"
       type: Ready
-    - lastHeartbeatTime: "2026-12-26T05:15:30Z"
-      lastTransitionTime: "2026-12-26T05:15:30Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:16Z"
+      lastTransitionTime: "2026-12-29T10:45:16Z"
       message: enough memory
       reason: KubeletHasSufficientMemory
       status: "False"
       type: MemoryPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:30Z"
-      lastTransitionTime: "2026-12-26T05:15:30Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:16Z"
+      lastTransitionTime: "2026-12-29T10:45:16Z"
       message: enough disk
       reason: KubeletHasNoDiskPressure
       status: "False"
       type: DiskPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:30Z"
-      lastTransitionTime: "2026-12-26T05:15:30Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:16Z"
+      lastTransitionTime: "2026-12-29T10:45:16Z"
       message: enough PIDs
       reason: KubeletHasSufficientPID
       status: "False"
@@ -331,7 +331,7 @@ nodes:
 - metadata:
     annotations:
       routegate.io/managed-labels: '{"example.com/tolerant":"true"}'
-    creationTimestamp: "2026-12-26T05:15:31Z"
+    creationTimestamp: "2026-12-29T10:45:18Z"
     labels:
       beta.kubernetes.io/arch: amd64
       beta.kubernetes.io/instance-type: m5.large
@@ -347,7 +347,7 @@ nodes:
       topology.kubernetes.io/region: us-east-1
       topology.kubernetes.io/zone: us-east-1a
     name: stopped
-    uid: 7d0d93cd-26b6-4c30-8044-1d853704b97b
+    uid: 2ab4f3ab-0bdc-4822-aa37-db35300435e6
   spec:
     podCIDR: 10.244.2.0/24
     podCIDRs:
@@ -360,10 +360,10 @@ nodes:
       key: routegate.io/route-pending
     - effect: NoSchedule
       key: node.kubernetes.io/not-ready
-      timeAdded: "2026-12-26T05:15:31Z"
+      timeAdded: "2026-12-29T10:45:18Z"
     - effect: NoSchedule
       key: node.kubernetes.io/network-unavailable
-      timeAdded: "2026-12-26T05:15:32Z"
+      timeAdded: "2026-12-29T10:45:19Z"
   status:
     addresses:
     - address: 10.0.0.102
@@ -373,32 +373,32 @@ nodes:
     - address: stopped
       type: Hostname
     conditions:
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:19Z"
+      lastTransitionTime: "2026-12-29T10:45:19Z"
       message: VM i-02 is stopped.
       reason: VMStopped
       status: "True"
       type: NetworkUnavailable
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:18Z"
+      lastTransitionTime: "2026-12-29T10:45:18Z"
       message: container runtime is down
       reason: KubeletNotReady
       status: "False"
       type: Ready
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:18Z"
+      lastTransitionTime: "2026-12-29T10:45:18Z"
       message: enough memory
       reason: KubeletHasSufficientMemory
       status: "False"
       type: MemoryPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:18Z"
+      lastTransitionTime: "2026-12-29T10:45:18Z"
       message: enough disk
       reason: KubeletHasNoDiskPressure
       status: "False"
       type: DiskPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:31Z"
-      lastTransitionTime: "2026-12-26T05:15:31Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:18Z"
+      lastTransitionTime: "2026-12-29T10:45:18Z"
       message: enough PIDs
       reason: KubeletHasSufficientPID
       status: "False"
@@ -421,10 +421,10 @@ routes:
 - destination: 10.244.0.0/24
   interface: eni-00
   vm: in-service
-- destination: 10.244.1.0/24
+- destination: fd00:10:0:1::/64
   interface: eni-01
   vm: dual-stack
-- destination: fd00:10:0:1::/64
+- destination: 10.244.1.0/24
   interface: eni-01
   vm: dual-stack
 - destination: 10.244.2.0/24

@@ -2,7 +2,7 @@ nodes:
 - metadata:
     annotations:
       routegate.io/managed-labels: '{"example.com/gated-too":"true","example.com/tolerant":"true"}'
-    creationTimestamp: "2026-12-26T05:15:44Z"
+    creationTimestamp: "2026-12-29T10:45:28Z"
     labels:
       beta.kubernetes.io/arch: amd64
       beta.kubernetes.io/instance-type: e2-standard-2
@@ -18,7 +18,7 @@ nodes:
       topology.kubernetes.io/region: us-central1
       topology.kubernetes.io/zone: us-central1-a
     name: blocked
-    uid: fb2ab673-ed12-40a4-a863-77142ef1c0f3
+    uid: 700f61e0-1fd6-47c6-8048-364c558a3d64
   spec:
     podCIDR: 10.244.3.0/24
     podCIDRs:
@@ -29,7 +29,7 @@ nodes:
       key: routegate.io/route-pending
     - effect: NoSchedule
       key: node.kubernetes.io/network-unavailable
-      timeAdded: "2026-12-26T05:15:45Z"
+      timeAdded: "2026-12-29T10:45:29Z"
   status:
     addresses:
     - address: 10.0.0.103
@@ -37,33 +37,33 @@ nodes:
     - address: 2001:db8::4:0:0
       type: InternalIP
     conditions:
-    - lastHeartbeatTime: "2026-12-26T05:15:44Z"
-      lastTransitionTime: "2026-12-26T05:15:44Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:28Z"
+      lastTransitionTime: "2026-12-29T10:45:28Z"
       message: The route office for 10.244.3.0/24 to tunnel office in mock-project/mock-network
         is in the way, and is not the cluster's.
       reason: ForeignRoute
       status: "True"
       type: NetworkUnavailable
-    - lastHeartbeatTime: "2026-12-26T05:15:44Z"
-      lastTransitionTime: "2026-12-26T05:15:44Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:28Z"
+      lastTransitionTime: "2026-12-29T10:45:28Z"
       message: kubelet is posting ready status
       reason: KubeletReady
       status: "True"
       type: Ready
-    - lastHeartbeatTime: "2026-12-26T05:15:44Z"
-      lastTransitionTime: "2026-12-26T05:15:44Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:28Z"
+      lastTransitionTime: "2026-12-29T10:45:28Z"
       message: enough memory
       reason: KubeletHasSufficientMemory
       status: "False"
       type: MemoryPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:44Z"
-      lastTransitionTime: "2026-12-26T05:15:44Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:28Z"
+      lastTransitionTime: "2026-12-29T10:45:28Z"
       message: enough disk
       reason: KubeletHasNoDiskPressure
       status: "False"
       type: DiskPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:44Z"
-      lastTransitionTime: "2026-12-26T05:15:44Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:28Z"
+      lastTransitionTime: "2026-12-29T10:45:28Z"
       message: enough PIDs
       reason: KubeletHasSufficientPID
       status: "False"
@@ -85,7 +85,7 @@ nodes:
 - metadata:
     annotations:
       routegate.io/managed-labels: '{"example.com/gated-too":"true","example.com/tolerant":"true"}'
-    creationTimestamp: "2026-12-26T05:15:42Z"
+    creationTimestamp: "2026-12-29T10:45:27Z"
     labels:
       beta.kubernetes.io/arch: amd64
       beta.kubernetes.io/instance-type: e2-standard-2
@@ -104,7 +104,7 @@ nodes:
       topology.kubernetes.io/zone: us-central1-a
       version: "1.1"
     name: dual-stack
-    uid: d8f3f3c4-d129-41bd-8c34-5cf995ff3afd
+    uid: 3f141ca6-5d00-45fe-b747-6aa62dcfb29f
   spec:
     podCIDR: 10.244.1.0/24
     podCIDRs:
@@ -118,32 +118,32 @@ nodes:
     - address: 2001:db8::2:0:0
       type: InternalIP
     conditions:
-    - lastHeartbeatTime: "2026-12-26T05:15:42Z"
-      lastTransitionTime: "2026-12-26T05:15:42Z"
-      message: The cloud shows a working route to each of this node's pod ranges.
+    - lastHeartbeatTime: "2026-12-29T10:45:27Z"
+      lastTransitionTime: "2026-12-29T10:45:27Z"
+      message: The cloud shows a working route to each of this node's pod CIDRs.
       reason: RouteCreated
       status: "False"
       type: NetworkUnavailable
-    - lastHeartbeatTime: "2026-12-26T05:15:42Z"
-      lastTransitionTime: "2026-12-26T05:15:42Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:27Z"
+      lastTransitionTime: "2026-12-29T10:45:27Z"
       message: kubelet is posting ready status
       reason: KubeletReady
       status: "True"
       type: Ready
-    - lastHeartbeatTime: "2026-12-26T05:15:42Z"
-      lastTransitionTime: "2026-12-26T05:15:42Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:27Z"
+      lastTransitionTime: "2026-12-29T10:45:27Z"
       message: enough memory
       reason: KubeletHasSufficientMemory
       status: "False"
       type: MemoryPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:42Z"
-      lastTransitionTime: "2026-12-26T05:15:42Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:27Z"
+      lastTransitionTime: "2026-12-29T10:45:27Z"
       message: enough disk
       reason: KubeletHasNoDiskPressure
       status: "False"
       type: DiskPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:42Z"
-      lastTransitionTime: "2026-12-26T05:15:42Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:27Z"
+      lastTransitionTime: "2026-12-29T10:45:27Z"
       message: enough PIDs
       reason: KubeletHasSufficientPID
       status: "False"
@@ -165,7 +165,7 @@ nodes:
 - metadata:
     annotations:
       routegate.io/managed-labels: '{"example.com/gated-too":"true","example.com/tolerant":"true"}'
-    creationTimestamp: "2026-12-26T05:15:44Z"
+    creationTimestamp: "2026-12-29T10:45:29Z"
     labels:
       beta.kubernetes.io/arch: amd64
       beta.kubernetes.io/instance-type: e2-standard-2
@@ -182,7 +182,7 @@ nodes:
       topology.kubernetes.io/region: us-central1
       topology.kubernetes.io/zone: us-central1-a
     name: exempt
-    uid: 96de1408-ee7d-4320-924b-f291e897f058
+    uid: c5a3b1a5-ed52-4c19-b609-700140560827
   spec:
     podCIDR: 10.244.4.0/24
     podCIDRs:
@@ -195,26 +195,26 @@ nodes:
     - address: 2001:db8::5:0:0
       type: InternalIP
     conditions:
-    - lastHeartbeatTime: "2026-12-26T05:15:44Z"
-      lastTransitionTime: "2026-12-26T05:15:44Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:29Z"
+      lastTransitionTime: "2026-12-29T10:45:29Z"
       message: kubelet is posting ready status
       reason: KubeletReady
       status: "True"
       type: Ready
-    - lastHeartbeatTime: "2026-12-26T05:15:44Z"
-      lastTransitionTime: "2026-12-26T05:15:44Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:29Z"
+      lastTransitionTime: "2026-12-29T10:45:29Z"
       message: enough memory
       reason: KubeletHasSufficientMemory
       status: "False"
       type: MemoryPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:44Z"
-      lastTransitionTime: "2026-12-26T05:15:44Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:29Z"
+      lastTransitionTime: "2026-12-29T10:45:29Z"
       message: enough disk
       reason: KubeletHasNoDiskPressure
       status: "False"
       type: DiskPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:44Z"
-      lastTransitionTime: "2026-12-26T05:15:44Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:29Z"
+      lastTransitionTime: "2026-12-29T10:45:29Z"
       message: enough PIDs
       reason: KubeletHasSufficientPID
       status: "False"
@@ -236,7 +236,7 @@ nodes:
 - metadata:
     annotations:
       routegate.io/managed-labels: '{"example.com/chained":"yes","example.com/expressions":"","example.com/gated-too":"true","example.com/string":"true","example.com/tolerant":"true","example.com/version":"1.10"}'
-    creationTimestamp: "2026-12-26T05:15:41Z"
+    creationTimestamp: "2026-12-29T10:45:26Z"
     labels:
       beta.kubernetes.io/arch: amd64
       beta.kubernetes.io/instance-type: e2-standard-2
@@ -259,7 +259,7 @@ nodes:
       topology.kubernetes.io/zone: us-central1-a
       version: "1.10"
     name: in-service
-    uid: 9cfc9912-ba4b-469e-96ec-116752b4e05a
+    uid: 6bef9c0d-bf8d-4794-90bd-860c29879d8f
   spec:
     podCIDR: 10.244.0.0/24
     podCIDRs:
@@ -272,32 +272,32 @@ nodes:
     - address: 2001:db8::1:0:0
       type: InternalIP
     conditions:
-    - lastHeartbeatTime: "2026-12-26T05:15:42Z"
-      lastTransitionTime: "2026-12-26T05:15:42Z"
-      message: The cloud shows a working route to each of this node's pod ranges.
+    - lastHeartbeatTime: "2026-12-29T10:45:27Z"
+      lastTransitionTime: "2026-12-29T10:45:27Z"
+      message: The cloud shows a working route to each of this node's pod CIDRs.
       reason: RouteCreated
       status: "False"
       type: NetworkUnavailable
-    - lastHeartbeatTime: "2026-12-26T05:15:41Z"
-      lastTransitionTime: "2026-12-26T05:15:41Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:26Z"
+      lastTransitionTime: "2026-12-29T10:45:26Z"
       message: kubelet is posting ready status
       reason: KubeletReady
       status: "True"
       type: Ready
-    - lastHeartbeatTime: "2026-12-26T05:15:41Z"
-      lastTransitionTime: "2026-12-26T05:15:41Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:26Z"
+      lastTransitionTime: "2026-12-29T10:45:26Z"
       message: enough memory
       reason: KubeletHasSufficientMemory
       status: "False"
       type: MemoryPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:41Z"
-      lastTransitionTime: "2026-12-26T05:15:41Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:26Z"
+      lastTransitionTime: "2026-12-29T10:45:26Z"
       message: enough disk
       reason: KubeletHasNoDiskPressure
       status: "False"
       type: DiskPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:41Z"
-      lastTransitionTime: "2026-12-26T05:15:41Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:26Z"
+      lastTransitionTime: "2026-12-29T10:45:26Z"
       message: enough PIDs
       reason: KubeletHasSufficientPID
       status: "False"
@@ -319,7 +319,7 @@ nodes:
 - metadata:
     annotations:
       routegate.io/managed-labels: '{"example.com/tolerant":"true"}'
-    creationTimestamp: "2026-12-26T05:15:42Z"
+    creationTimestamp: "2026-12-29T10:45:28Z"
     labels:
       beta.kubernetes.io/arch: amd64
       beta.kubernetes.io/instance-type: e2-standard-2
@@ -334,7 +334,7 @@ nodes:
       topology.kubernetes.io/region: us-central1
       topology.kubernetes.io/zone: us-central1-a
     name: stopped
-    uid: 072bff12-95ba-4e1d-a47c-150d52619f0b
+    uid: a3cacfa9-9141-4dc7-b689-5c991b76ecf9
   spec:
     podCIDR: 10.244.2.0/24
     podCIDRs:
@@ -342,15 +342,15 @@ nodes:
     providerID: gce://mock-project/us-central1-a/stopped
     taints:
     - effect: NoSchedule
+      key: node.kubernetes.io/not-ready
+      timeAdded: "2026-12-29T10:45:28Z"
+    - effect: NoSchedule
       key: routegate.io/route-pending
     - effect: NoSchedule
-      key: node.cloudprovider.kubernetes.io/shutdown
-    - effect: NoSchedule
-      key: node.kubernetes.io/not-ready
-      timeAdded: "2026-12-26T05:15:45Z"
-    - effect: NoSchedule
       key: node.kubernetes.io/network-unavailable
-      timeAdded: "2026-12-26T05:15:45Z"
+      timeAdded: "2026-12-29T10:45:28Z"
+    - effect: NoSchedule
+      key: node.cloudprovider.kubernetes.io/shutdown
   status:
     addresses:
     - address: 10.0.0.102
@@ -358,32 +358,32 @@ nodes:
     - address: 2001:db8::3:0:0
       type: InternalIP
     conditions:
-    - lastHeartbeatTime: "2026-12-26T05:15:44Z"
-      lastTransitionTime: "2026-12-26T05:15:44Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:28Z"
+      lastTransitionTime: "2026-12-29T10:45:28Z"
       message: VM mock-project/us-central1-a/stopped is stopped.
       reason: VMStopped
       status: "True"
       type: NetworkUnavailable
-    - lastHeartbeatTime: "2026-12-26T05:15:43Z"
-      lastTransitionTime: "2026-12-26T05:15:43Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:28Z"
+      lastTransitionTime: "2026-12-29T10:45:28Z"
       message: container runtime is down
       reason: KubeletNotReady
       status: "False"
       type: Ready
-    - lastHeartbeatTime: "2026-12-26T05:15:43Z"
-      lastTransitionTime: "2026-12-26T05:15:43Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:28Z"
+      lastTransitionTime: "2026-12-29T10:45:28Z"
       message: enough memory
       reason: KubeletHasSufficientMemory
       status: "False"
       type: MemoryPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:43Z"
-      lastTransitionTime: "2026-12-26T05:15:43Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:28Z"
+      lastTransitionTime: "2026-12-29T10:45:28Z"
       message: enough disk
       reason: KubeletHasNoDiskPressure
       status: "False"
       type: DiskPressure
-    - lastHeartbeatTime: "2026-12-26T05:15:43Z"
-      lastTransitionTime: "2026-12-26T05:15:43Z"
+    - lastHeartbeatTime: "2026-12-29T10:45:28Z"
+      lastTransitionTime: "2026-12-29T10:45:28Z"
       message: enough PIDs
       reason: KubeletHasSufficientPID
       status: "False"
@@ -405,21 +405,21 @@ nodes:
 routes:
 - description: k8s-node-route
   destination: 10.244.0.0/24
-  name: mock-9cfc9912-ba4b-469e-96ec-116752b4e05a
+  name: mock-6bef9c0d-bf8d-4794-90bd-860c29879d8f
   priority: 1000
   vm: in-service
 - description: k8s-node-route
-  destination: 10.244.1.0/24
-  name: mock-d8f3f3c4-d129-41bd-8c34-5cf995ff3afd
+  destination: fd00:10:0:1::/64
+  name: mock-0fb756ce-618d-5f96-8236-47ef0f4a91d4
   priority: 1000
   vm: dual-stack
 - description: k8s-node-route
-  destination: fd00:10:0:1::/64
-  name: mock-a324a0e3-2c50-51b1-a138-b3987e1fed0c
+  destination: 10.244.1.0/24
+  name: mock-3f141ca6-5d00-45fe-b747-6aa62dcfb29f
   priority: 1000
   vm: dual-stack
 - description: k8s-node-route
   destination: 10.244.2.0/24
-  name: mock-072bff12-95ba-4e1d-a47c-150d52619f0b
+  name: mock-a3cacfa9-9141-4dc7-b689-5c991b76ecf9
   priority: 1000
   vm: stopped

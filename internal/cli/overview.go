@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/routegate/routegate/internal/leaderinfo"
+	"github.com/routegate/routegate/pkg/providers"
+)
+
+// overview is what explain says of the whole cluster.
+type overview struct {
+	// Leader is nil if no routegate is seen to lead.
+	Leader *leaderinfo.Info `json:"leader,omitempty"`
+	Brake  bool             `json:"brake"`
+	Tables []tableCount     `json:"tables"`
+}
+
+type tableCount struct {
+	Table providers.TableID `json:"table"`
+	// Routes counts the cluster's routes and all others, as the quota does.
+	Routes int `json:"routes"`
+}
+
+// overview also returns the error of a lease that could not be read.
+func (v *view) overview(ctx context.Context) (*overview, error) {
+	o := &overview{Brake: v.BrakesGates(), Tables: []tableCount{}}
+	counts := countBy(v.Routes.Routes, func(route providers.Route) providers.TableID { return route.Table })
+	for _, table := range v.Routes.Tables {
+		o.Tables = append(o.Tables, tableCount{table, counts[table]})
+	}
+	l, err := v.leadingRoutegate(ctx)
+	if l.Holder != "" {
+		o.Leader = &l.Info
+	}
+	return o, err
+}
+
+func (o *overview) print(p *printer) {
+	switch l := o.Leader; {
+	case l == nil:
+		p.linef("Leader:  none found. No replica is leading, or its lease is in another cluster.")
+	case l.Version == "":
+		p.linef("Leader:  %s (an older release, which reports neither its version nor its modes)", l.Holder)
+	default:
+		p.linef("Leader:  %s, %s", l.Holder, l.Version)
+		p.linef("Modes:   gate %s for %s, probe %s, failover %s", l.Gate, duration.HumanDuration(time.Since(l.GateSince)), l.Probe, onOrOff(l.FailOver))
+	}
+	p.linef("Brake:   %s", onOrOff(o.Brake))
+	var tables []string
+	for _, count := range o.Tables {
+		tables = append(tables, fmt.Sprintf("%d in %s", count.Routes, count.Table))
+	}
+	p.linef("Routes:  %s", cmp.Or(strings.Join(tables, ", "), "no table was read"))
+	p.linef("")
+}
+
+func onOrOff(on bool) string {
+	if on {
+		return "on"
+	}
+	return "off"
+}

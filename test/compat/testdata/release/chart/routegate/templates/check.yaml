@@ -1,0 +1,28 @@
+{{- /* Under the manager's own name, the Service and the disruption budget would count this pod as a replica. */ -}}
+{{- $labels := include "routegate.labels" (list . .Values.podLabels) | fromYaml -}}
+{{- $_ := set $labels "app.kubernetes.io/name" "routegate-check" -}}
+# `helm test` runs this pod. It stays until the next run, so that its log can be read.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: {{ include "routegate.name" . }}-check
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- toYaml $labels | nindent 4 }}
+  annotations:
+    helm.sh/hook: test
+    {{- with .Values.podAnnotations }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  {{- include "routegate.podSpec" . | nindent 2 }}
+  restartPolicy: Never
+  affinity:
+    {{- /* A rule that keeps the replicas apart would leave no node for this pod. */}}
+    {{- pick (include "routegate.affinity" . | fromYaml) "nodeAffinity" | toYaml | nindent 4 }}
+  containers:
+    - name: check
+      args:
+        - check
+        {{- include "routegate.args" . | nindent 8 }}
+      {{- include "routegate.container" . | nindent 6 }}
