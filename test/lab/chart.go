@@ -14,8 +14,13 @@ import (
 
 const release = "routegate"
 
-// values point both clouds' SDKs, and their metadata clients, at the mock. The
-// flags shorten waits that would only make the tests slow.
+// These flags shorten waits that would only make the tests slow.
+var (
+	managerTimers           = []string{"--gate-grace-period=3s", "--vm-not-found-wait=5s", "--node-monitor-period=1s"}
+	controllerManagerTimers = []string{"--node-monitor-grace-period=20s", "--node-monitor-period=1s"}
+)
+
+// values point both clouds' SDKs, and their metadata clients, at the mock.
 const values = `cloud: %[1]s
 loadBalancers: none
 clusterName: %[2]s
@@ -23,7 +28,6 @@ clusterCIDR: %[3]q
 cloudConfig: %[4]q
 replicas: 1
 image: {repository: %[5]s/routegate, tag: %[6]q, pullPolicy: Never}
-extraArgs: [--gate-grace-period=3s, --vm-not-found-wait=5s, --node-monitor-period=1s]
 env:
   - {name: AWS_ENDPOINT_URL, value: "%[7]s"}
   - {name: AWS_ENDPOINT_URL_STS, value: "%[7]s"}
@@ -34,17 +38,29 @@ env:
 // install installs or upgrades the chart, with the lab's values and these
 // others, each as --set takes it. It returns once the manager has rolled out.
 func (l *lab) install(ctx context.Context, sets ...string) error {
-	path := filepath.Join(l.dir, "values.yaml")
-	err := writeFile(path, fmt.Sprintf(values, l.cloud.Kind(), mockcloud.ClusterName, l.options.clusterCIDR, l.cloudConfig(),
-		registry, os.Getenv("VERSION"), l.cloud.URL(), routerIPv4))
-	if err != nil {
+	return l.installChart(ctx, "manifests/chart", sets...)
+}
+
+func (l *lab) valuesFile() string { return filepath.Join(l.dir, "values.yaml") }
+
+func (l *lab) writeValues() error {
+	text := fmt.Sprintf(values, l.cloud.Kind(), mockcloud.ClusterName, l.options.clusterCIDR, l.cloudConfig(),
+		registry, os.Getenv("VERSION"), l.cloud.URL(), routerIPv4)
+	if !l.options.defaultTimers {
+		text += "extraArgs: [" + strings.Join(managerTimers, ", ") + "]\n"
+	}
+	return writeFile(l.valuesFile(), text)
+}
+
+func (l *lab) installChart(ctx context.Context, chart string, sets ...string) error {
+	if err := l.writeValues(); err != nil {
 		return err
 	}
 	if l.options.cloudCIDRs {
 		sets = append([]string{"podCIDRs=cloud"}, sets...)
 	}
-	_, err = l.helm(ctx, "upgrade", "--install", release, filepath.Join(l.root, "manifests/chart"),
-		"--values", path, "--set", strings.Join(sets, ","))
+	_, err := l.helm(ctx, "upgrade", "--install", release, filepath.Join(l.root, chart),
+		"--wait", "--values", l.valuesFile(), "--set", strings.Join(sets, ","))
 	if err != nil {
 		return err
 	}

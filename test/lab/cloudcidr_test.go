@@ -11,14 +11,17 @@ import (
 	"github.com/routegate/routegate/test/mockcloud"
 )
 
-// GCE's VMs have an alias range each. AWS's have a /80, and the cluster is IPv6-only.
+// cloudRanges gives GCE's VMs an alias range each. AWS's get a /80, and the cluster is IPv6-only.
+func cloudRanges() options {
+	if cloudKind() == mockcloud.AWS {
+		return options{clusterCIDR: "2001:db8::/56", cloudCIDRs: true}
+	}
+	return options{clusterCIDR: ipv4Pods, cloudCIDRs: true}
+}
+
 func TestPodsTalkOnTheCloudsRangesWithNoRoute(t *testing.T) {
 	long(t)
-	clusterCIDR := ipv4Pods
-	if cloudKind() == mockcloud.AWS {
-		clusterCIDR = "2001:db8::/56"
-	}
-	c := use(t, options{clusterCIDR: clusterCIDR, cloudCIDRs: true})
+	c := use(t, cloudRanges())
 	c.checkCloudCIDRs(t, func(nic mockcloud.Interface) []netip.Prefix { return nic.Ranges })
 }
 

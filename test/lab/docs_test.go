@@ -7,8 +7,8 @@ import (
 	"testing"
 )
 
-func TestTheInstallPageShowsTheFilesThatTheLabUses(t *testing.T) {
-	page, err := os.ReadFile("../../docs/install.md")
+func TestTheKubeadmPageShowsTheFilesThatTheLabUses(t *testing.T) {
+	page, err := os.ReadFile("../../docs/guides/kubeadm.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -22,7 +22,7 @@ func TestTheInstallPageShowsTheFilesThatTheLabUses(t *testing.T) {
 			t.Fatal(err)
 		}
 		if !strings.Contains(string(page), "\n"+string(content)+"```\n") {
-			t.Errorf("docs/install.md has no code block that is %s", path)
+			t.Errorf("docs/guides/kubeadm.md has no code block that is %s", path)
 		}
 	}
 }

@@ -51,6 +51,8 @@ func superviseTests() error {
 	defer stop()
 	// The tests mostly wait, so the clouds run side by side.
 	errs := make([]error, len(kinds))
+	// The end of the output names the tests that failed, since each failure's report is long.
+	failed := make([]string, len(kinds))
 	var running sync.WaitGroup
 	for i, kind := range kinds {
 		lines, output := io.Pipe()
@@ -64,10 +66,18 @@ func superviseTests() error {
 			reader := bufio.NewReader(lines)
 			for line, err := reader.ReadString('\n'); err == nil; line, err = reader.ReadString('\n') {
 				fmt.Printf("%s: %s", kind, line)
+				if strings.Contains(line, "--- FAIL") {
+					failed[i] += "\n" + strings.TrimSpace(line)
+				}
 			}
 		})
 	}
 	running.Wait()
+	for i, err := range errs {
+		if err != nil {
+			errs[i] = fmt.Errorf("%w%s", err, failed[i])
+		}
+	}
 	if after := hostSettings(); after != before {
 		return errors.Join(errors.Join(errs...), fmt.Errorf("the host's settings were\n%sand are now\n%s", before, after))
 	}
@@ -156,7 +166,12 @@ func (c *cluster) upgrade(t testing.TB, sets ...string) {
 // boot returns a worker that has not joined. It is gone when the test ends.
 func (c *cluster) boot(t *testing.T) *machine {
 	t.Helper()
-	m, err := c.bootWorker(t.Context())
+	return c.bootWith(t, workerImages)
+}
+
+func (c *cluster) bootWith(t *testing.T, images []string) *machine {
+	t.Helper()
+	m, err := c.newMachine(t.Context(), c.launch(fmt.Sprint("worker-", c.launched)), images)
 	check(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -216,26 +231,42 @@ func (c *cluster) routesTo(cidrs []netip.Prefix) (routes []mockcloud.Route) {
 	return routes
 }
 
+// watchNodes returns a function that stops watching, and returns the first version of each Node that has matched since.
+func (c *cluster) watchNodes(t *testing.T, matches func(*corev1.Node) bool) (stop func() map[string]*corev1.Node) {
+	t.Helper()
+	// A watch from the most recent version needs a newer etcd than the lab's, and would end without an event.
+	watch, err := c.client.CoreV1().Nodes().Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
+	check(t, err)
+	matched, ended := map[string]*corev1.Node{}, make(chan struct{})
+	go func() {
+		defer close(ended)
+		for event := range watch.ResultChan() {
+			if node, ok := event.Object.(*corev1.Node); ok && matched[node.Name] == nil && matches(node) {
+				matched[node.Name] = node
+			}
+		}
+	}()
+	return func() map[string]*corev1.Node {
+		t.Helper()
+		select {
+		case <-ended:
+			t.Error("the watch of the Nodes ended early")
+		default:
+		}
+		watch.Stop()
+		<-ended
+		return matched
+	}
+}
+
 // watchGates returns a function that fails the test if any Node has been gated since.
 func (c *cluster) watchGates(t *testing.T) (checkNoneClosed func()) {
 	t.Helper()
-	watch, err := c.client.CoreV1().Nodes().Watch(t.Context(), metav1.ListOptions{})
-	check(t, err)
-	var closed []string
-	var watching sync.WaitGroup
-	watching.Go(func() {
-		for event := range watch.ResultChan() {
-			if node, ok := event.Object.(*corev1.Node); ok && (gated(node) || !rig.Confirmed(node)) {
-				closed = append(closed, node.Name+": "+rig.Describe(node))
-			}
-		}
-	})
+	stop := c.watchNodes(t, func(node *corev1.Node) bool { return gated(node) || !rig.Confirmed(node) })
 	return func() {
 		t.Helper()
-		watch.Stop()
-		watching.Wait()
-		if closed != nil {
-			t.Errorf("a gate closed: %q", closed)
+		for name, node := range stop() {
+			t.Errorf("the gate of %s closed: %s", name, rig.Describe(node))
 		}
 	}
 }

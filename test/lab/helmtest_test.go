@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -34,4 +35,13 @@ func TestHelmTestPassesOnlyWithEveryPermission(t *testing.T) {
 	if err == nil || !regexp.MustCompile(`(?m)^permission-\S+ +failed .*`+regexp.QuoteMeta(needed)).MatchString(out) {
 		t.Errorf("without %s, want a failure that names it:\n%s", needed, strings.TrimSpace(out))
 	}
+
+	// helm uninstall would not remove it.
+	check(t, await(t.Context(), "the test's pod to go", func() error {
+		pods, err := c.kubectl(t.Context(), "get", "pods", "--namespace=kube-system", "--selector=app.kubernetes.io/name=routegate-check", "--output=name")
+		if err == nil && pods != "" {
+			return errors.New(pods)
+		}
+		return err
+	}))
 }

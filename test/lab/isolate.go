@@ -29,7 +29,7 @@ const (
 )
 
 // passedEnv is all that the lab inherits, so no proxy or cloud credential gets in.
-var passedEnv = []string{"KEEP", "LONG", "VERSION", archivesEnv}
+var passedEnv = []string{"CONFORMANCE", "KEEP", "LONG", "VERSION", "UPDATE_DOCS", archivesEnv}
 
 //go:embed files
 var files embed.FS
@@ -69,7 +69,7 @@ func isolate(ctx context.Context, kind mockcloud.Kind, output io.Writer) (err er
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(shared)) }()
-	if err := buildHelpers(ctx, shared); err != nil {
+	if err := errors.Join(buildHelpers(ctx, shared), linkPlugin(ctx, shared)); err != nil {
 		return err
 	}
 	own, err := parentCgroup()

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// exampleDir holds the files that docs/install.md shows.
+	// exampleDir holds the files that docs/guides/kubeadm.md shows.
 	exampleDir     = "examples/kubeadm"
 	bootstrapToken = "labtok.0123456789abcdef"
 )
@@ -34,9 +34,17 @@ func (l *lab) example(name string) (string, error) {
 func (l *lab) initCluster(ctx context.Context) error {
 	m := l.controlPlane
 	// With one replica, an election only adds a way to fail on a busy machine.
-	controllerFlags := []string{"--leader-elect=false", "--node-monitor-grace-period=20s", "--node-monitor-period=1s"}
-	if l.options.cloudCIDRs {
+	controllerFlags := []string{"--leader-elect=false"}
+	if !l.options.defaultTimers {
+		controllerFlags = append(controllerFlags, controllerManagerTimers...)
+	}
+	if l.options.cloudCIDRs || l.options.managed {
 		controllerFlags = append(controllerFlags, "--allocate-node-cidrs=false")
+	}
+	if l.options.managed {
+		if err := m.addFlags("kube-apiserver", "--enable-aggregator-routing"); err != nil {
+			return err
+		}
 	}
 	err := errors.Join(
 		m.addFlags("kube-controller-manager", controllerFlags...),
@@ -129,6 +137,9 @@ func (m *machine) kubeadmAdditions() (string, error) {
 		"Address":        l.addressOf(m.VM).String(),
 		"ServiceSubnet":  "10.96.0.0/16",
 		"OtherPodSubnet": "",
+	}
+	if l.options.managed {
+		values["Managed"] = "true"
 	}
 	if l.options.clusterCIDR != ipv4Pods {
 		values["OtherPodSubnet"] = l.options.clusterCIDR

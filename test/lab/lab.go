@@ -39,6 +39,11 @@ type options struct {
 	// cloudCIDRs gives each VM a range of clusterCIDR. It turns off
 	// kube-controller-manager's allocator, and leaves no room for routes.
 	cloudCIDRs bool
+	// defaultTimers leaves routegate's waits, and those of Kubernetes, as they ship.
+	defaultTimers bool
+	// managed makes a cluster like EKS. Its control plane has no Node and no allocator, and
+	// reaches a Service by its pods' addresses. Its workers register with the gate's taint.
+	managed bool
 }
 
 // lab is a mock cloud, its router and a kubeadm cluster. One can run at a time.

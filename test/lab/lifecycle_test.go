@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"testing"
 
@@ -77,17 +78,22 @@ func TestTheLifeOfANode(t *testing.T) {
 
 	step("its VM is terminated", func(t *testing.T) {
 		check(t, m.setState(t.Context(), mockcloud.Terminated))
-		check(t, await(t.Context(), "the Node and its routes to go", func() error {
-			if _, err := m.node(t.Context()); !apierrors.IsNotFound(err) {
-				return fmt.Errorf("the Node is still there (%w)", err)
-			}
-			if routes := c.routesTo(cidrs); routes != nil {
-				return fmt.Errorf("the cloud still has %v", routes)
-			}
-			return nil
-		}))
+		c.awaitRemoved(t, m, cidrs)
 		awaitNode(t, c.controlPlane, "in service", inService)
 	})
+}
+
+func (c *cluster) awaitRemoved(t *testing.T, m *machine, cidrs []netip.Prefix) {
+	t.Helper()
+	check(t, await(t.Context(), "the Node and its routes to go", func() error {
+		if _, err := m.node(t.Context()); !apierrors.IsNotFound(err) {
+			return fmt.Errorf("the Node is still there (%w)", err)
+		}
+		if routes := c.routesTo(cidrs); routes != nil {
+			return fmt.Errorf("the cloud still has %v", routes)
+		}
+		return nil
+	}))
 }
 
 // checkUndisturbed fails if a packet is lost, a gate closes or a route is written while the action runs.

@@ -1,6 +1,6 @@
 // Command lab runs routegate's image and chart on a kubeadm cluster whose VMs
 // are namespaces on this machine, and shows what the gate does for real
-// packets. Run it through `make lab`, as root. docs/lab.md describes it.
+// packets. Run it through `make lab`, as root. docs/getting-started/lab.md describes it.
 //
 // CLOUD is aws (the default) or gce. KEEP=1 leaves everything running until Ctrl-C.
 package main

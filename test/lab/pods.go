@@ -17,9 +17,13 @@ import (
 // appLabel is on each pod that the lab makes. Its value is the Node that the pod is for.
 const appLabel = "lab"
 
-// createPod makes an ordinary pod for a node. It goes through the scheduler, so it waits behind the gate.
 func (l *lab) createPod(ctx context.Context, node string, restart corev1.RestartPolicy, args ...string) (*corev1.Pod, error) {
-	return l.client.CoreV1().Pods(metav1.NamespaceDefault).Create(ctx, &corev1.Pod{
+	return l.client.CoreV1().Pods(metav1.NamespaceDefault).Create(ctx, podFor(node, restart, args...), metav1.CreateOptions{})
+}
+
+// podFor returns an ordinary pod for a node. It goes through the scheduler, so it waits behind the gate.
+func podFor(node string, restart corev1.RestartPolicy, args ...string) *corev1.Pod {
+	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: args[0] + "-", Labels: map[string]string{appLabel: node}},
 		Spec: corev1.PodSpec{
 			NodeSelector:                 map[string]string{corev1.LabelHostname: node},
@@ -32,7 +36,7 @@ func (l *lab) createPod(ctx context.Context, node string, restart corev1.Restart
 				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 			}},
 		},
-	}, metav1.CreateOptions{})
+	}
 }
 
 // server is a running pod that answers other pods, and dials them on request.
@@ -43,8 +47,12 @@ func (l *lab) startServer(ctx context.Context, node string) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
+	return l.awaitServer(ctx, pod)
+}
+
+func (l *lab) awaitServer(ctx context.Context, pod *corev1.Pod) (*server, error) {
 	s := &server{}
-	return s, await(ctx, "a server on "+node, func() error {
+	return s, await(ctx, "a server on "+pod.Labels[appLabel], func() error {
 		current, err := l.client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -72,7 +80,7 @@ func (s *server) dial(ctx context.Context, other *server) error {
 // stream has the other server echo a datagram every 10 ms, until stop is called.
 func (s *server) stream(ctx context.Context, other *server) (stop func() (sent, lost int, err error), err error) {
 	body, open := io.Pipe()
-	response, err := s.post(ctx, "/stream", other.addresses[:1], body) //nolint:bodyclose // stop closes it.
+	response, err := s.post(ctx, "/stream", other.addresses[:1], body) // stop closes it.
 	if err != nil {
 		return nil, err
 	}

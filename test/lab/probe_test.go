@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"strconv"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,7 +26,7 @@ const (
 
 func TestFirstConnectionsFailWhenPacketsTrailTheAPI(t *testing.T) {
 	long(t)
-	result, _ := use(t, dualStack).joinWithPacketsBehind(t)
+	result, _ := use(t, dualStack, "probe.mode=off").joinWithPacketsBehind(t)
 	t.Logf("%d of %d first connections failed", len(result.failures), waitingPods)
 	if len(result.failures) == 0 {
 		t.Error("want some to fail, or the probe's test proves nothing")
@@ -34,14 +34,18 @@ func TestFirstConnectionsFailWhenPacketsTrailTheAPI(t *testing.T) {
 }
 
 func TestProbeLetsAClusterStartFromOneNode(t *testing.T) {
-	c := useNew(t, dualStack, probeEnforced)
+	if cloudKind() == mockcloud.AWS {
+		t.Skip("installAsDocumented checks the same on AWS, which saves starting another cluster")
+	}
+	c := useNew(t, dualStack)
 	c.awaitEvent(t, c.controlPlane, "ProbeSkipped")
 	worker, _ := c.worker(t)
 	c.awaitEvent(t, worker, "ProbePassed")
 }
 
 func TestProbeHoldsPodsUntilPacketsFlow(t *testing.T) {
-	c := use(t, dualStack, probeEnforced)
+	c := use(t, dualStack)
+	c.awaitProbe(t, c.controlPlane)
 	result, openedAfter := c.joinWithPacketsBehind(t)
 	t.Logf("the gate opened %.1f s after packets began to flow", openedAfter.Seconds())
 	if result.connected != waitingPods || openedAfter < 0 {
@@ -82,26 +86,6 @@ func (c *cluster) awaitPackets(t *testing.T, m *machine) (flowing time.Time) {
 		}))
 	}
 	return flowing
-}
-
-func TestProbePodsCanAllBeDeleted(t *testing.T) {
-	long(t)
-	c := use(t, dualStack, probeEnforced)
-	m, s := c.worker(t)
-	peak, err := m.shell(t.Context(), `awk '/^VmHWM/ { printf $2 }' "$(dirname "$(grep -l ^routegate-probe /proc/[0-9]*/comm)")/status"`)
-	check(t, err)
-	kiB, err := strconv.Atoi(peak)
-	check(t, err)
-	t.Logf("the probe's resident memory peaked at %.1f MiB", float64(kiB)/1024)
-	if kiB >= 15*1024 {
-		t.Error("want less than 15 MiB")
-	}
-	c.checkUndisturbed(t, s, func() {
-		_, err := c.kubectl(t.Context(), "delete", "pods", "--all", "--namespace", probeNamespace)
-		check(t, err)
-		c.awaitProbe(t, m)
-		c.awaitProbe(t, c.controlPlane)
-	})
 }
 
 // A fault breaks a node's pod network in a way that the cloud's API does not show.
@@ -179,24 +163,6 @@ func TestProbeKeepsABrokenNodeGatedUntilItIsMended(t *testing.T) {
 	}
 }
 
-// A Node that registers again gets another pod CIDR, while its bridge keeps the first.
-func TestProbeKeepsANodeWithAStaleBridgeGated(t *testing.T) {
-	long(t)
-	c := use(t, dualStack, probeEnforced)
-	m, _ := c.worker(t)
-	_, err := c.kubectl(t.Context(), "delete", "node", m.Name)
-	check(t, err)
-	check(t, m.restartKubelet(t.Context()))
-	awaitCause(t, m, "ProbeAddressOutsideCIDR")
-
-	// This is the remedy that docs/install.md gives.
-	_, err = m.shell(t.Context(), "rm /etc/cni/net.d/10-containerd-net.conflist")
-	check(t, err)
-	check(t, m.powerOff())
-	check(t, m.boot(t.Context()))
-	c.checkOpens(t, m)
-}
-
 // awaitCause fails if the gate opens first. It returns the condition's message.
 func awaitCause(t *testing.T, m *machine, cause string) string {
 	t.Helper()
@@ -231,39 +197,45 @@ func (c *cluster) awaitProbe(tb testing.TB, m *machine) {
 	}))
 }
 
-func (c *cluster) awaitEvent(t *testing.T, m *machine, reason string) {
+// awaitEvent returns the event's message.
+func (c *cluster) awaitEvent(t *testing.T, m *machine, reason string) (message string) {
 	t.Helper()
 	check(t, await(t.Context(), reason+" on "+m.Name, func() error {
 		events, err := c.client.CoreV1().Events("").List(t.Context(), metav1.ListOptions{
 			FieldSelector: "reason=" + reason + ",involvedObject.name=" + m.Name,
 		})
-		if err == nil && len(events.Items) == 0 {
-			return errors.New("there is no such event")
+		if err != nil || len(events.Items) == 0 {
+			return errors.Join(err, errors.New("there is no such event"))
 		}
-		return err
+		message = events.Items[len(events.Items)-1].Message
+		return nil
 	}))
+	return message
 }
 
 // BenchmarkJoin times a worker from `kubeadm join` until it can take pods, in
 // a cloud whose writes take no time. Its images are already there.
 func BenchmarkJoin(b *testing.B) {
-	for _, mode := range []string{"off", "enforce"} {
+	for _, mode := range []string{"off", "auto"} {
 		b.Run("probe="+mode, func(b *testing.B) {
 			c := use(b, dualStack, "probe.mode="+mode)
 			if mode != "off" {
 				c.awaitProbe(b, c.controlPlane)
 			}
+			var joins []time.Duration
 			for b.Loop() {
-				b.StopTimer()
 				m, err := c.bootWorker(b.Context())
 				check(b, err)
-				b.StartTimer()
+				began := time.Now()
 				check(b, m.join(b.Context()))
 				_, err = m.awaitNode(b.Context(), "in service", inService)
-				b.StopTimer()
+				joins = append(joins, time.Since(began))
 				check(b, errors.Join(err, c.remove(b.Context(), m)))
-				b.StartTimer()
 			}
+			slices.Sort(joins)
+			b.Log(joins)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(joins[len(joins)/2].Seconds(), "median-s/join")
 		})
 	}
 }

@@ -66,6 +66,8 @@ type router struct {
 	mu     sync.Mutex
 	ports  map[string]port // by VM ID
 	blocks map[block]bool
+	// drops are further rules for nft, which apply to established connections too.
+	drops string
 	// routes and rules are what the kernel has now.
 	routes map[netip.Prefix]string
 	rules  string
@@ -103,6 +105,10 @@ func (r *router) unplug(id string) error {
 
 func (r *router) setBlock(b block, blocked bool) error {
 	return r.change(func() { r.blocks[b] = blocked })
+}
+
+func (r *router) setDrops(rules ...string) error {
+	return r.change(func() { r.drops = strings.Join(rules, "\n") })
 }
 
 func (r *router) catchUp() error { return r.change(func() {}) }
@@ -186,10 +192,11 @@ flush table inet vpc
 table inet vpc {
 chain forward {
 type filter hook forward priority filter
-%sct state established accept
+%s%s
+ct state established accept
 %s}
 }
-`, &sourceChecks, &firewall)
+`, &sourceChecks, r.drops, &firewall)
 }
 
 // sourceCheck returns the rule that drops what a VM sends from an address that it does not own.

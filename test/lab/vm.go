@@ -125,9 +125,9 @@ func (m *machine) followCloud(ctx context.Context) error {
 	switch vm, exists := m.lab.cloud.VM(m.ID); {
 	case !exists || vm.State == mockcloud.Terminated:
 		return errors.Join(m.powerOff(), os.RemoveAll(m.disk))
-	case vm.State != mockcloud.Running:
+	case !vm.State.GuestRuns():
 		return m.powerOff()
-	case m.init == nil:
+	case m.init == nil && vm.State == mockcloud.Running:
 		return m.boot(ctx)
 	}
 	return nil

@@ -19,14 +19,23 @@ apiVersion: kubeadm.k8s.io/v1beta4
 kind: InitConfiguration
 localAPIEndpoint: {advertiseAddress: "{{.Address}}"}
 bootstrapTokens: [{token: {{.Token}}, ttl: 0s}]
-nodeRegistration: {imagePullPolicy: Never}
+nodeRegistration:
+  imagePullPolicy: Never
+  {{- if .Managed}}
+  kubeletExtraArgs: [{name: register-node, value: "false"}]
+  {{- end}}
 patches: {directory: /etc/lab/patches}
 # The checks judge the host's kernel and init system, and look for images to pull.
-skipPhases: [preflight]
+skipPhases: [preflight{{if .Managed}}, mark-control-plane{{end}}]
 ---
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: JoinConfiguration
-nodeRegistration: {imagePullPolicy: Never, ignorePreflightErrors: [all]}
+nodeRegistration:
+  imagePullPolicy: Never
+  ignorePreflightErrors: [all]
+  {{- if .Managed}}
+  taints: [{key: routegate.io/route-pending, effect: NoSchedule}]
+  {{- end}}
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration

@@ -1,8 +1,9 @@
 // Command pod is what runs in the lab's pods.
 //
-//	pod                  waits, as a sandbox's pause container does
-//	pod serve            answers other pods, and dials them when the lab asks
-//	pod dial ADDRESS...  connects once to the server at each address
+//	pod                   waits, as a sandbox's pause container does
+//	pod serve             answers other pods, and dials them when the lab asks
+//	pod dial ADDRESS...   connects once to the server at each address
+//	pod webhook CERT KEY  is an admission webhook, with this certificate and key in PEM
 package main
 
 import (
@@ -22,6 +23,8 @@ const (
 	// The lab's requests come to controlPort, and other pods' packets to peerPort.
 	controlPort = "8080"
 	peerPort    = "8081"
+	// heldPort takes the connections that other pods keep open.
+	heldPort    = "8082"
 	dialTimeout = 2 * time.Second
 )
 
@@ -32,6 +35,8 @@ func main() {
 	case len(os.Args) == 1:
 	case os.Args[1] == "serve":
 		go func() { log.Fatal(serve()) }()
+	case os.Args[1] == "webhook":
+		go func() { log.Fatal(serveWebhook(os.Args[2], os.Args[3])) }()
 	case os.Args[1] == "dial":
 		if err := dial(os.Args[2:]); err != nil {
 			log.Fatal(err)
@@ -52,13 +57,19 @@ func serve() error {
 	if err != nil {
 		return err
 	}
+	held, err := net.Listen("tcp", ":"+heldPort)
+	if err != nil {
+		return err
+	}
 	http.HandleFunc("/dial", func(w http.ResponseWriter, r *http.Request) {
 		if err := dial(r.URL.Query()["to"]); err != nil {
 			http.Error(w, err.Error(), http.StatusBadGateway)
 		}
 	})
 	http.HandleFunc("/stream", serveStream)
+	http.HandleFunc("/hold", serveHold)
 	failed := make(chan error)
+	go func() { failed <- echoConnections(held) }()
 	go func() { failed <- tellSources(connections) }()
 	go func() { failed <- echo(datagrams) }()
 	go func() { failed <- http.ListenAndServe(":"+controlPort, nil) }()
