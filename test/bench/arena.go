@@ -66,7 +66,7 @@ func (a *arena) refillBuckets() {
 // has the chart's permissions. A peer is an administrator, whom the API server never makes wait.
 func (a *arena) start(ctx context.Context, c contender) (*rig.Manager, error) {
 	options := rig.ManagerOptions{Flags: c.flags}
-	if !c.is(routegate) {
+	if !c.isThisCheckout() {
 		options.Binary, options.Kubeconfig = cmp.Or(c.binary, a.harness.binaries[a.trial.cloud]), a.Cluster.Kubeconfig
 	}
 	m, err := a.StartManager(ctx, options)

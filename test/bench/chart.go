@@ -38,7 +38,7 @@ func chart(r *results) string {
 	}
 	for i, line := range []string{
 		"Shorter is better; each panel has its own scale. Mock clouds: a call takes 20 ms, and a route write 0.2 s on AWS and 2 s on GCE.",
-		"Peers: cloud-provider-aws, and on GCE the stock controllers; as shipped, and tuned.",
+		"Peers: cloud-provider-aws, and on GCE the stock controllers; as shipped, tuned, and tuned with the stock watch.",
 	} {
 		fmt.Fprintf(&svg, `<text x="%d" y="%d" font-size="12" fill="#59636e">%s</text>`+"\n", margin, height-legendSpace+10+17*i, line)
 	}

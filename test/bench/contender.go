@@ -25,20 +25,27 @@ type contender struct {
 	cycle time.Duration
 	// slow says that it waits seconds for its next pass, which a busy machine hardly changes.
 	slow bool
+	// only lists the scenarios that it takes part in, if not all.
+	only []scenario
 }
+
+const everySecond = "--route-reconciliation-period=1s"
 
 var (
 	routegate = contender{name: "routegate", cycle: time.Second}
 	shipped   = contender{name: "shipped", cycle: period, slow: true}
-	watching  = contender{name: "watch", cycle: period, slow: true, flags: []string{
-		"--feature-gates=CloudControllerManagerWatchBasedRoutesReconciliation=true",
-	}}
 	// Its client may go as fast as routegate's.
 	tuned = contender{name: "tuned", cycle: time.Second, flags: []string{
-		"--route-reconciliation-period=1s", "--concurrent-node-syncs=20", "--kube-api-qps=200", "--kube-api-burst=400",
+		everySecond, "--concurrent-node-syncs=20", "--kube-api-qps=200", "--kube-api-burst=400",
 	}}
+	// The stock watch replaces the period, and allows one pass in 10 s.
+	watching = contender{name: "watch", cycle: period, slow: true, only: []scenario{join, burst, repair, idle}, flags: append(
+		slices.Clone(tuned.flags), "--feature-gates=CloudControllerManagerWatchBasedRoutesReconciliation=true",
+	)}
+	// It has no column in the tables: it stands in routegate's, in rows of its own.
+	routegateEverySecond = contender{name: "routegate1s", cycle: time.Second, only: []scenario{repair, idle}, flags: []string{everySecond}}
 
-	builtIn = []contender{routegate, shipped, watching, tuned}
+	builtIn = []contender{routegate, routegateEverySecond, shipped, tuned, watching}
 )
 
 // peerSources says which package of which module is each cloud's peer.
@@ -51,9 +58,19 @@ func (c contender) String() string { return c.name }
 
 func (c contender) is(other contender) bool { return c.name == other.name }
 
+func (c contender) isThisCheckout() bool { return c.is(routegate) || c.is(routegateEverySecond) }
+
+// period is the time between its reads of the routes.
+func (c contender) period() time.Duration {
+	if slices.Contains(c.flags, everySecond) {
+		return time.Second
+	}
+	return period
+}
+
 // ownLease lets a peer start without waiting for its predecessor's lease to expire.
 func (c contender) ownLease() contender {
-	if !c.is(routegate) {
+	if !c.isThisCheckout() {
 		c.flags = append([]string{"--leader-elect-resource-name=bench-" + c.name}, c.flags...)
 	}
 	return c
@@ -91,7 +108,7 @@ func buildBinaries(ctx context.Context, trials []trial) (map[mockcloud.Kind]stri
 	}
 	log.Print("routegate is ", manager)
 	peers := map[mockcloud.Kind]string{}
-	needsPeer := func(c contender) bool { return c.binary == "" && !c.is(routegate) }
+	needsPeer := func(c contender) bool { return c.binary == "" && !c.isThisCheckout() }
 	for _, t := range trials {
 		if peers[t.cloud] != "" || !slices.ContainsFunc(t.contenders, needsPeer) {
 			continue

@@ -61,7 +61,7 @@ func (p *podRunner) syncPod(ctx context.Context, pod *corev1.Pod) (err error) {
 	default:
 		if probe := pod.Spec.Containers[0].ReadinessProbe; probe != nil {
 			if _, err := process.Get(ctx, probe.HTTPGet.Path); err != nil {
-				return nil //nolint:nilerr // It is not ready yet.
+				return nil // It is not ready yet.
 			}
 		}
 	}
@@ -91,7 +91,8 @@ func (p *podRunner) start(ctx context.Context, pod *corev1.Pod) (*rig.Manager, e
 		if err != nil {
 			return nil, err
 		}
-		options, relocate = rig.ManagerOptions{}, strings.NewReplacer("=/etc/routegate/kubeconfig", "="+kubeconfig, "=/etc/", "="+root+"/etc/")
+		// No kubelet could run a probe here, and each node would wait a minute for it.
+		options, relocate = rig.ManagerOptions{}, strings.NewReplacer("=/etc/routegate/kubeconfig", "="+kubeconfig, "=/etc/", "="+root+"/etc/", "--probe=auto", "--probe=off")
 	}
 	for _, arg := range container.Args {
 		options.Args = append(options.Args, relocate.Replace(arg))

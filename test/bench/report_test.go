@@ -52,6 +52,9 @@ func TestVerdicts(t *testing.T) {
 		all[0].Situation, all[1].Situation = "reused", "reused"
 		return all
 	}
+	repairs := func(everySecond float64) []result {
+		return []result{took(repair, gce, 2, routegate, 10), took(repair, gce, 2, tuned, 3), took(repair, gce, 2, routegateEverySecond, everySecond)}
+	}
 	merged := bursts(burst, 8)
 	merged[0].Run = time.Unix(1, 0)
 
@@ -66,8 +69,8 @@ func TestVerdicts(t *testing.T) {
 		"figures without a verdict": {joins(0.3), "p95", noTarget},
 		"near the floor":            {[]result{took(burst, aws, 300, routegate, 52.9)}, "at once", met},
 		"far from the floor":        {[]result{took(burst, aws, 300, routegate, 53.1)}, "at once", missed},
-		"one slow run of three":     {bursts(burst, 30, 8, 8.9), "at once", met},
-		"one fast run of three":     {bursts(burst, 1, 9.1, 9.2), "at once", missed},
+		"one slow run of three":     {bursts(burst, 30, 7, 7.9), "at once", met},
+		"one fast run of three":     {bursts(burst, 1, 8.1, 8.2), "at once", missed},
 		"peer did not run":          {bursts(burst, 1)[1:], "at once", notJudged},
 		"merged":                    {merged, "at once", metAcrossRuns},
 		"near the best peer":        {bursts(stockQPS, 9.4), "20 QPS", met},
@@ -78,6 +81,8 @@ func TestVerdicts(t *testing.T) {
 		"calls scaled to a minute":  {[]result{with(idle, 300, routegate, figures{Calls: 7, Window: 30})}, "a minute", missed},
 		"idle write":                {[]result{with(idle, 300, routegate, figures{CloudWrites: 1, Window: 60})}, "writes", missed},
 		"one slow repair":           {[]result{took(repair, gce, 2, routegate, 12.1)}, "deleted route", missed},
+		"as fast at 1 s":            {repairs(2.5), "period of 1 s", met},
+		"slower at 1 s":             {repairs(3.1), "period of 1 s", missed},
 		"12 KiB a Node":             {perNode(12), "added Node", met},
 		"13 KiB a Node":             {perNode(13), "added Node", missed},
 		"unfinished":                {aliases(figures{GaveUp: true, Window: 60}), "all usable", missed},

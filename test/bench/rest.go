@@ -52,19 +52,20 @@ func measureIdle(ctx context.Context, a *arena, c contender, nodes []*rig.Node) 
 	}
 	f := a.callsSince(began)
 	f.Window = a.harness.idleWindow.Seconds()
-	// Those at its start count too.
-	f.apiWrites, err = a.writesSince(started)
-	return f, errors.Join(err, a.stop(ctx, m))
+	sinceStart, startErr := a.writesSince(started)
+	f.apiWrites, err = a.writesSince(began)
+	f.StartWrites = sinceStart.NodeWrites - f.NodeWrites
+	return f, errors.Join(startErr, err, a.stop(ctx, m))
 }
 
-// measureRepairs deletes each node's route in turn, at moments spread over the period.
+// measureRepairs deletes each node's route in turn, at moments spread over the contender's period.
 func measureRepairs(ctx context.Context, a *arena, c contender, nodes []*rig.Node) (figures, error) {
 	m, err := a.startLeading(ctx, c)
 	if err != nil {
 		return figures{}, err
 	}
 	var f figures
-	for i, gap := range spread(len(nodes), period) {
+	for i, gap := range spread(len(nodes), c.period()) {
 		if err := sleep(ctx, gap); err != nil {
 			return f, err
 		}

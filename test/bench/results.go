@@ -61,6 +61,8 @@ type figures struct {
 	Throttled   int     `json:"throttled,omitempty"`
 	CloudWrites int     `json:"cloudWrites,omitempty"`
 	apiWrites
+	// StartWrites are the writes to Nodes between the contender's start and the window.
+	StartWrites int `json:"startWrites,omitempty"`
 	// Early counts nodes released before they were routed.
 	Early      int     `json:"early,omitempty"`
 	CPUSeconds float64 `json:"cpuSeconds,omitempty"`
@@ -135,7 +137,7 @@ func (r *results) contenders() (names []string) {
 		}
 	}
 	return slices.DeleteFunc(names, func(name string) bool {
-		return !slices.ContainsFunc(r.Results, func(each result) bool { return each.Contender == name })
+		return name == routegateEverySecond.name || !slices.ContainsFunc(r.Results, func(each result) bool { return each.Contender == name })
 	})
 }
 

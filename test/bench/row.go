@@ -17,8 +17,10 @@ type row struct {
 	worst bool
 	// headline puts the row in docs/performance.md, and chart in the chart.
 	headline, chart bool
-	checks          []check
-	cells           map[string]cell
+	// everySecond puts the figure of routegateEverySecond in routegate's column, beside the tuned peer's alone.
+	everySecond bool
+	checks      []check
+	cells       map[string]cell
 }
 
 type cell struct {
@@ -102,7 +104,12 @@ type sheet struct {
 
 // add fills in a row from each contender's results at one size.
 func (s *sheet) add(r row, nodes int, value func(figures) float64) {
-	s.fill(r, func(contender string) (cell, bool) { return s.cell(contender, nodes, r.worst, value) })
+	s.fill(r, func(contender string) (cell, bool) {
+		if r.everySecond {
+			contender = map[string]string{routegate.name: routegateEverySecond.name, tuned.name: tuned.name}[contender]
+		}
+		return s.cell(contender, nodes, r.worst, value)
+	})
 }
 
 // compare fills in a row from each contender's results at two sizes.

@@ -59,7 +59,7 @@ func parseSettings(args []string, usage io.Writer) (*settings, error) {
 	fs.SetOutput(usage)
 	listFlag(fs, &s.scenarios, "scenarios", scenarios, "what to measure; empty only prints or publishes -results", oneOf(scenarios))
 	listFlag(fs, &s.clouds, "clouds", clouds, "the mock clouds", oneOf(clouds))
-	listFlag(fs, &s.contenders, "contenders", []contender{routegate, shipped, tuned}, "who runs, besides those of -add; there is also watch", oneOf(builtIn))
+	listFlag(fs, &s.contenders, "contenders", builtIn, "who runs, besides those of -add", oneOf(builtIn))
 	var added []contender
 	fs.Func("add", "another contender, as `name=binary [flags]`; it gets the stock flags first (repeatable)", func(text string) error {
 		c, err := parseContender(text, slices.Concat(builtIn, added))

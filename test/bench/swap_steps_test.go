@@ -22,6 +22,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
+	"github.com/routegate/routegate/internal/selftest"
 	"github.com/routegate/routegate/test/cluster"
 	"github.com/routegate/routegate/test/internal/rig"
 	"github.com/routegate/routegate/test/mockcloud"
@@ -73,8 +74,8 @@ func TestSwapStepsAgainstTheVendor(t *testing.T) {
 		}
 	}
 	must(t, json.Unmarshal(paste("cloud-controller-manager swap -o json --image registry.example/routegate --chart "+root+"/manifests/chart"), &printed))
-	if len(printed.Steps) != 5 {
-		t.Fatalf("want five steps, got %+v", printed)
+	if len(printed.Steps) != 7 {
+		t.Fatalf("want seven steps, got %+v", printed)
 	}
 	for _, step := range printed.Steps {
 		began := time.Now()
@@ -96,15 +97,18 @@ func TestSwapStepsAgainstTheVendor(t *testing.T) {
 		}
 		return nil
 	}))
-	created := map[netip.Prefix]int{}
+	created, selftestWrites := map[netip.Prefix]int{}, 0
 	for _, call := range r.Cloud.Calls(mockcloud.RouteWrites) {
-		if call.Op != "CreateRoute" {
+		switch {
+		case call.Destination == selftest.DefaultIPv4:
+			selftestWrites++
+		case call.Op != "CreateRoute":
 			t.Errorf("%s of %s", call.Op, call.Destination)
-		} else if call.Code == "" {
+		case call.Code == "":
 			created[call.Destination]++
 		}
 	}
-	if writes := r.Cloud.Count(mockcloud.RouteWrites); len(created) != len(names) || writes != len(names) {
+	if writes := r.Cloud.Count(mockcloud.RouteWrites) - selftestWrites; selftestWrites == 0 || len(created) != len(names) || writes != len(names) {
 		t.Errorf("%d nodes took %d route writes: %v", len(names), writes, created)
 	}
 	if strays := r.Cloud.Calls(mockcloud.Stray); len(strays) > 0 {
@@ -143,7 +147,7 @@ func newShell(t *testing.T, r *rig.Rig) func(script string) []byte {
 	must(t, os.Symlink(binary, filepath.Join(dir, "cloud-controller-manager")))
 	return func(script string) []byte {
 		t.Helper()
-		cmd := exec.CommandContext(t.Context(), "sh", "-ec", script)
+		cmd := exec.CommandContext(t.Context(), "bash", "-ec", script)
 		cmd.Dir, cmd.Env = dir, append(r.Cloud.Environ(), "KUBECONFIG="+r.Cluster.Kubeconfig, "PATH="+dir+":"+os.Getenv("PATH"))
 		var stderr strings.Builder
 		cmd.Stderr = &stderr

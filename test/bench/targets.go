@@ -63,7 +63,7 @@ func bucketFloor(routes int) float64 {
 
 func burstRows(s *sheet, nodes int) {
 	label, smallest := count(nodes)+" nodes join at once", s.isSmallest(nodes)
-	usable := row{label: label, unit: " s", ratios: true, headline: true, chart: smallest, checks: []check{times(0.9, "≤ 0.9 × tuned", tuned)}}
+	usable := row{label: label, unit: " s", ratios: true, headline: true, chart: smallest, checks: []check{times(0.8, "≤ 0.8 × tuned", tuned)}}
 	if floor := bucketFloor(nodes); s.Cloud == mockcloud.AWS {
 		usable.headline, usable.checks = smallest, []check{atMost(1.06*floor, "≤ 1.06 × EC2's limit of "+number(floor)+" s")}
 	}
@@ -101,26 +101,38 @@ func writeRows(s *sheet, label string, nodes int) {
 
 // safetyRows must hold in every run.
 func safetyRows(s *sheet, label string, nodes int, headline bool) {
-	s.add(row{label: label + ": released before routed", worst: true, headline: headline, checks: none},
+	s.add(row{label: label + ": nodes that took pods before their route worked", worst: true, headline: headline, checks: none},
 		nodes, func(f figures) float64 { return float64(f.Early) })
 	s.add(row{label: label + ": longest time without renewing the lease", unit: " s", worst: true, checks: []check{under(10, "< the deadline of 10 s")}},
 		nodes, func(f figures) float64 { return f.LeaseGap })
 }
 
+const atOneSecond = ", with a period of 1 s"
+
 func repairRows(s *sheet, routes int) {
+	label := fmt.Sprintf("a deleted route is back, slowest of %d", routes)
+	slowest := func(f figures) float64 { return slices.Max(f.Seconds) }
 	s.add(row{
-		label: fmt.Sprintf("a deleted route is back, slowest of %d", routes), unit: " s", ratios: true,
+		label: label, unit: " s", ratios: true, headline: true,
 		// The worst case is a deletion just after a read: a period, the next read and a write.
 		checks: within((period + callTime + writeTime[s.Cloud]).Seconds()),
-	}, routes, func(f figures) float64 { return slices.Max(f.Seconds) })
+	}, routes, slowest)
+	s.add(row{label: label + atOneSecond, unit: " s", ratios: true, headline: true, everySecond: true, checks: []check{times(1, "≤ tuned", tuned)}},
+		routes, slowest)
 }
 
 func idleRows(s *sheet, nodes int) {
 	label := count(nodes) + " nodes at rest"
 	onAWS := s.Cloud == mockcloud.AWS
+	callsAMinute := func(f figures) float64 { return float64(f.Calls) * 60 / f.Window }
 	s.add(row{label: label + ": cloud calls a minute", ratios: true, headline: true, chart: onAWS, checks: []check{atMost(12, "≤ 12")}},
-		nodes, func(f figures) float64 { return float64(f.Calls) * 60 / f.Window })
+		nodes, callsAMinute)
+	s.add(row{
+		label: label + atOneSecond + ": cloud calls a minute", ratios: true, headline: true, everySecond: true,
+		checks: []check{times(0.5, "≤ 0.5 × tuned", tuned)},
+	}, nodes, callsAMinute)
 	s.add(row{label: label + ": Node and cloud writes", checks: none}, nodes, func(f figures) float64 { return float64(f.NodeWrites + f.CloudWrites) })
+	s.add(row{label: "taking over " + count(nodes) + " nodes: Node writes"}, nodes, func(f figures) float64 { return float64(f.StartWrites) })
 }
 
 func resident(f figures) float64 { return f.MiB }

@@ -78,7 +78,9 @@ func planTrials(s *settings) (trials []trial) {
 			if !slices.Contains(s.scenarios, sc) || !sc.runsOn(cloud) {
 				continue
 			}
-			for _, t := range trialsOf(s, sc, cloud) {
+			entered := *s
+			entered.contenders = slices.DeleteFunc(slices.Clone(s.contenders), func(c contender) bool { return c.only != nil && !slices.Contains(c.only, sc) })
+			for _, t := range trialsOf(&entered, sc, cloud) {
 				t.scenario, t.cloud = sc, cloud
 				trials = append(trials, t)
 			}
@@ -129,6 +131,10 @@ func burstTrials(s *settings, sc scenario, cloud mockcloud.Kind, nodes int) (tri
 			once := company == shared || cloud == mockcloud.AWS
 			if once && repeat > 0 || company == shared && !s.allPeers && nodes > slices.Min(s.burstNodes) {
 				continue
+			}
+			// The cores bound every GCE burst. Beside other trials, a slow peer's takes several times as long.
+			if sc == burst && cloud == mockcloud.GCE {
+				company = alone
 			}
 			trials = append(trials, trial{nodes: nodes, contenders: []contender{c}, repeat: repeat, company: company, run: runBurst})
 		}

@@ -16,7 +16,7 @@ func TestFlagsSelectTrials(t *testing.T) {
 		"-scenarios=": nil,
 		"-scenarios burst -clouds aws -contenders routegate,watch": {"burst aws 300 (routegate)", "burst aws 300 (watch)", "burst aws 1000 (routegate)"},
 		"-scenarios burst -clouds gce -runs 2 -burst-nodes 300": {
-			"burst gce 300 (routegate)", "burst gce 300 (shipped)", "burst gce 300 (tuned)", "burst gce 300 (routegate)", "burst gce 300 (tuned)",
+			"burst gce 300 (routegate)", "burst gce 300 (shipped)", "burst gce 300 (tuned)", "burst gce 300 (watch)", "burst gce 300 (routegate)", "burst gce 300 (tuned)",
 		},
 		"-scenarios stock-qps,alias -contenders shipped -runs 1":             {"stock-qps gce 300 (shipped)", "stock-qps gce 1000 (shipped)"},
 		"-scenarios burst -clouds aws -contenders watch -all-peers":          {"burst aws 300 (watch)", "burst aws 1000 (watch)"},
