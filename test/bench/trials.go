@@ -126,17 +126,13 @@ func trialsOf(s *settings, sc scenario, cloud mockcloud.Kind) (trials []trial) {
 func burstTrials(s *settings, sc scenario, cloud mockcloud.Kind, nodes int) (trials []trial) {
 	for repeat := range s.runs {
 		for _, c := range s.contenders {
-			company := burstCompany(sc, cloud, c)
-			// No target rests on a shared burst, and EC2's limit gives the same time in every run.
-			once := company == shared || cloud == mockcloud.AWS
-			if once && repeat > 0 || company == shared && !s.allPeers && nodes > slices.Min(s.burstNodes) {
+			// No target rests on these peers' bursts, and EC2's limit gives the same time in every run.
+			noTarget := sc == burst && !c.is(routegate) && (cloud == mockcloud.AWS || c.slow)
+			once := noTarget || cloud == mockcloud.AWS
+			if once && repeat > 0 || noTarget && !s.allPeers && nodes > slices.Min(s.burstNodes) {
 				continue
 			}
-			// The cores bound every GCE burst. Beside other trials, a slow peer's takes several times as long.
-			if sc == burst && cloud == mockcloud.GCE {
-				company = alone
-			}
-			trials = append(trials, trial{nodes: nodes, contenders: []contender{c}, repeat: repeat, company: company, run: runBurst})
+			trials = append(trials, trial{nodes: nodes, contenders: []contender{c}, repeat: repeat, company: burstCompany(sc, cloud, c), run: runBurst})
 		}
 	}
 	return trials
@@ -146,9 +142,10 @@ func burstCompany(sc scenario, cloud mockcloud.Kind, c contender) company {
 	switch {
 	case sc == stockQPS || cloud == mockcloud.AWS && c.is(routegate):
 		return paced
-	case cloud == mockcloud.AWS || c.slow:
+	case cloud == mockcloud.AWS:
 		return shared
 	default:
+		// The cores bound every GCE burst. Beside other trials, a slow peer's takes several times as long.
 		return alone
 	}
 }
