@@ -159,12 +159,15 @@ func TestCleanupOfNodes(t *testing.T) {
 		t.Stop()
 		t.API.Edit("a", func(node *v1.Node) {
 			node.Labels = map[string]string{"ours": "1", "theirs": "1"}
-			node.Annotations = map[string]string{labelrules.OwnedAnnotation: `{"ours":"1"}`}
+			node.Annotations = map[string]string{
+				labelrules.OwnedAnnotation: `{"ours":"1"}`, "theirs": "1",
+				"routegate.io/vm": "{}", "routegate.io/gate-skipped": "true", "routegate.io/allocator-started": "2026-01-01T00:00:00Z",
+			}
 		})
-		t.WantCount("marks listed", len(decode[cleanupReport](t, Attention, "cleanup", "--nodes").Nodes[0].Removes), 4, 4)
+		t.WantCount("marks listed", len(decode[cleanupReport](t, Attention, "cleanup", "--nodes").Nodes[0].Removes), 7, 7)
 		t.WantClosed("a", plan.CauseNoPodRange, "")
 		decode[cleanupReport](t, Fine, "cleanup", "--nodes", "--yes")
-		if node := t.API.Node("a"); len(marksOn(node, t.Options.TaintKey)) > 0 || len(node.Labels) != 1 {
+		if node := t.API.Node("a"); len(marksOn(node, t.Options.TaintKey)) > 0 || len(node.Labels) != 1 || len(node.Annotations) != 1 {
 			t.Errorf("the Node is left as %+v", node)
 		}
 	})
