@@ -139,7 +139,8 @@ func (m *manager) connectOnce(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if m.cloud = cloud; m.shadow != nil {
+	m.cloud = cloud
+	if m.shadow != nil {
 		m.cloud = m.shadow.Cloud(cloud)
 	}
 	metrics.SetFlag(metrics.CloudConnected.WithLabelValues(), true)

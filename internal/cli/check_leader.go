@@ -32,7 +32,8 @@ func (c *checker) checkGateMode() providers.Finding {
 // checkShadow adds nothing unless a shadow leads, and this identity may read its lease.
 func (c *checker) checkShadow(ctx context.Context) {
 	l, _ := c.findLeader(ctx, config.IdentitySuffix+config.ShadowSuffix, types.NamespacedName{Namespace: metav1.NamespaceSystem, Name: shadow.Lease})
-	if c.Shadow = l.Shadow; c.Shadow == nil {
+	c.Shadow = l.Shadow
+	if c.Shadow == nil {
 		return
 	}
 	seen, would := c.Shadow, c.Shadow.Actions

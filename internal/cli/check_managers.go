@@ -20,7 +20,8 @@ func (c *checker) checkManagers() {
 	managers, err := c.managers()
 	if err != nil {
 		unread := clusterUnread(err, "list Deployments, DaemonSets and pods")
-		if c.add(check, unread); c.settings.SetsPodCIDRs() {
+		c.add(check, unread)
+		if c.settings.SetsPodCIDRs() {
 			c.add("allocators", unread)
 		}
 		return

@@ -50,7 +50,8 @@ func (c *cleaner) cleanUpNodes(ctx context.Context) error {
 		if len(removal.Removes) == 0 {
 			continue
 		}
-		if c.Nodes = append(c.Nodes, removal); c.yes {
+		c.Nodes = append(c.Nodes, removal)
+		if c.yes {
 			c.progress.sayf("Cleaning Node %d of %d", i+1, len(nodes))
 			removal.State = stateDone
 			if err := unmark(ctx, g, node.Name); err != nil && !apierrors.IsNotFound(err) {

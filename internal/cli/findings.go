@@ -21,7 +21,8 @@ type checkReport struct {
 
 // add leaves out a finding that has no status, as that of a check with nothing to look at.
 func (r *checkReport) add(check string, finding providers.Finding) {
-	if finding.Check = check; finding.Status != "" {
+	finding.Check = check
+	if finding.Status != "" {
 		r.Findings = append(r.Findings, finding)
 	}
 }

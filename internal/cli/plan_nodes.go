@@ -25,7 +25,8 @@ func (r *planReport) planLifecycle(ctx context.Context, v *view) {
 	verified := false
 	for _, node := range watched {
 		read := v.VM(node.VMKey())
-		if verified = verified || read.Found(); read.Missing() && node.VM != "" {
+		verified = verified || read.Found()
+		if read.Missing() && node.VM != "" {
 			unlisted = append(unlisted, node.VM)
 		}
 	}

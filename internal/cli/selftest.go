@@ -68,7 +68,8 @@ func (s *invocation) prepareSelftest(ctx context.Context, test *selftest.Test) e
 	if slices.ContainsFunc(clusterRanges, func(r netip.Prefix) bool { return r.Addr().Is4() }) {
 		test.CIDR = cmp.Or(test.CIDR, selftest.DefaultIPv4)
 	}
-	switch test.CIDR = cmp.Or(test.CIDR, selftest.DefaultIPv6); {
+	test.CIDR = cmp.Or(test.CIDR, selftest.DefaultIPv6)
+	switch {
 	case !settings.RunsRoutes:
 		return errRoutesOff
 	case slices.ContainsFunc(clusterRanges, test.CIDR.Overlaps):

@@ -75,7 +75,8 @@ func (s *invocation) lookWith(ctx context.Context, settings *config.Settings) (*
 	for _, node := range v.Fleet.Nodes() {
 		totals.Add(node, new(v.decide(node)), v.Now)
 	}
-	if v.Totals = totals; v.Unrouted > 0 || v.Policy.Observe {
+	v.Totals = totals
+	if v.Unrouted > 0 || v.Policy.Observe {
 		v.routeEvents = v.latestEvents(ctx, "source=routegate", func(event *v1.Event) bool { return metav1.HasAnnotation(event.ObjectMeta, gate.CauseAnnotation) })
 	}
 	return v, nil

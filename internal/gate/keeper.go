@@ -111,7 +111,8 @@ func (k *Keeper) open(ctx context.Context, r *Request) (*v1.Node, error) {
 	}
 	written, err = kube.Update(ctx, k.Gate.Nodes, written, func(next *v1.Node) {
 		k.describeVM(r, next)
-		if k.Gate.lift(next); !k.Gate.Observe {
+		k.Gate.lift(next)
+		if !k.Gate.Observe {
 			delete(next.Annotations, plan.SkippedAnnotation)
 		}
 	})

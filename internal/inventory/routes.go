@@ -26,7 +26,8 @@ func (inv *Inventory) AwaitRoutes(ctx context.Context, after time.Time) error {
 func (inv *Inventory) readRoutes(ctx context.Context, began time.Time) error {
 	list, err := inv.ListRoutes(ctx)
 	read := inv.Routes().After(began, list, err, inv.staleWindow)
-	if read.Ended = inv.Now(); read.Good() {
+	read.Ended = inv.Now()
+	if read.Good() {
 		inv.countRoutes(read)
 	}
 	inv.publish(func(reads *plan.Reads) { reads.Routes = read })

@@ -55,8 +55,11 @@ func (s outdatedVersions) sync(ctx context.Context, node *v1.Node, syncNode Sync
 func (s outdatedVersions) isOutdated(ctx context.Context, node *v1.Node) bool {
 	known, _ := s.marks.Get(node.UID)
 	mark, ok := known.(outdatedMark)
+	if !ok {
+		return false
+	}
 	order, err := resourceversion.CompareResourceVersion(node.ResourceVersion, mark.version)
-	if !ok || err != nil || order > 0 || order == 0 && !mark.conflicted {
+	if err != nil || order > 0 || order == 0 && !mark.conflicted {
 		return false
 	}
 	if now := time.Now(); !now.Before(mark.recheck) {

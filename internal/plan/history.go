@@ -111,7 +111,8 @@ func (h History) WithProbe(result ProbeResult) History {
 
 // WithPlaceInQuota returns the history of a node that other nodes do, or do not, go ahead of for room in the route quota.
 func (h History) WithPlaceInQuota(behind bool) History {
-	if h.BehindInQuota = behind; behind && h.Failure.Cause != CauseQuota {
+	h.BehindInQuota = behind
+	if behind && h.Failure.Cause != CauseQuota {
 		h.Failure = Problem{CauseQuota, "The route quota is full, and other nodes are ahead of this one in the queue for room."}
 	}
 	return h
@@ -125,7 +126,9 @@ func (h History) afterLookup(node Node, read *VMRead, now time.Time) History {
 	// Initialisation opens the gate of a node that is confirmed by then. If the next
 	// read fails, such a node must not be taken for one whose taint someone has removed.
 	h.EverConfirmed = h.EverConfirmed || h.SeenGated && !node.Gated() && node.Condition == RoutesConfirmed
-	if h.ForwardingSince = cmp.Or(h.ForwardingSince, read.Began); !read.Found() || !read.VM.Forwarding {
+	if read.Found() && read.VM.Forwarding {
+		h.ForwardingSince = cmp.Or(h.ForwardingSince, read.Began)
+	} else {
 		h.ForwardingSince = time.Time{}
 	}
 	// A lookup that shows an earlier boot than the one last confirmed is stale, and so are its ranges.

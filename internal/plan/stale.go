@@ -41,11 +41,13 @@ func (l RecentWrites) Record(o Outcome, ended time.Time) {
 		recent.deleted, recent.deletedAt = append(recent.deleted, o.Write.Old.Hop), ended
 	case exists:
 		// If each repeated "already exists" began a new window, reads would never be believed.
-		if recent.deleted = nil; !slices.Equal(recent.put, hops) {
+		recent.deleted = nil
+		if !slices.Equal(recent.put, hops) {
 			recent.changed, recent.put = ended, hops
 		}
 	default:
-		if recent.changed, recent.put = ended, hops; o.Err == nil {
+		recent.changed, recent.put = ended, hops
+		if o.Err == nil {
 			recent.putAt = ended
 		}
 	}
@@ -183,7 +185,8 @@ func (r RouteRead) After(began time.Time, list providers.RouteList, err error, w
 		if began.Sub(at) > window {
 			continue
 		}
-		if next.lastUsed[table] = at; !slices.Contains(next.Tables, table) {
+		next.lastUsed[table] = at
+		if !slices.Contains(next.Tables, table) {
 			next.Dropped = max(next.Dropped, table)
 		}
 	}

@@ -124,7 +124,8 @@ func (a *assessor) verdictOnConfirmed(d *Decision) Verdict {
 	}
 	// Writes to the Node can fail for a while. If reads hang meanwhile, the gate must not open on an old one.
 	if _, ended := a.lastRead(d); !ended.IsZero() {
-		if d.RereadAt, d.Expires = ended.Add(a.Policy.Period/2), ended.Add(a.Policy.Period); !a.Now.Before(d.Expires) {
+		d.RereadAt, d.Expires = ended.Add(a.Policy.Period/2), ended.Add(a.Policy.Period)
+		if !a.Now.Before(d.Expires) {
 			d.Problem = Pending
 			return Close
 		}

@@ -46,7 +46,8 @@ func (t *Test) Run(ctx context.Context) (steps []Step) {
 		if r.mayExist {
 			r.step(context.WithoutCancel(ctx), "clean up", r.cleanUp)
 		}
-		if steps = append(steps, r.steps...); !passed {
+		steps = append(steps, r.steps...)
+		if !passed {
 			break
 		}
 	}
@@ -55,7 +56,8 @@ func (t *Test) Run(ctx context.Context) (steps []Step) {
 
 func (r *tableRun) run(ctx context.Context) bool {
 	for _, leftover := range r.Leftovers {
-		if r.route = &leftover; leftover.Table == r.spec.Table && !r.step(ctx, "delete a leftover", r.delete) {
+		r.route = &leftover
+		if leftover.Table == r.spec.Table && !r.step(ctx, "delete a leftover", r.delete) {
 			return false
 		}
 	}

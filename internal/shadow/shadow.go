@@ -118,7 +118,8 @@ func (s *Shadow) intend(key intentKey, asked intent) {
 		metrics.ShadowActions.WithLabelValues(string(key.action)).Inc()
 		s.logger.Info("Shadow: would write", "action", key.action, "write", sanitize.Text(key.what))
 	}
-	if known.last = now; asked.reason != "" {
+	known.last = now
+	if asked.reason != "" {
 		known.reason = asked.reason
 	}
 	if key.action != CloseGate {

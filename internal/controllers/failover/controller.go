@@ -109,7 +109,8 @@ func (c *Controller) pass(ctx context.Context) (waiting bool) {
 			continue
 		default:
 			if run, ok := c.extendRun(current, read); ok {
-				if off[node.UID] = run; c.isProven(current, node.VMKey(), read, run) {
+				off[node.UID] = run
+				if c.isProven(current, node.VMKey(), read, run) {
 					writes.Go(func() error { return c.taint(ctx, current, read) })
 				}
 			}

@@ -117,7 +117,8 @@ func (s Set) Apply(node *v1.Node) {
 			owned[rule.Key] = rule.Value
 		}
 	}
-	if delete(node.Annotations, OwnedAnnotation); len(owned) > 0 {
+	delete(node.Annotations, OwnedAnnotation)
+	if len(owned) > 0 {
 		record, _ := json.Marshal(owned) // A map of strings always encodes.
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, OwnedAnnotation, string(record))
 	}

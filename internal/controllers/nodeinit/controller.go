@@ -116,7 +116,7 @@ func (c *Controller) nodeChanged(old, current *v1.Node, _ bool) {
 	} else {
 		c.forget(node.UID)
 	}
-	if needsVM || c.Policy.UpdatesNodes && !node.Uninitialized && len(plan.MissingStableLabels(current)) > 0 {
+	if needsVM || len(c.missingLabels(current, node)) > 0 {
 		c.queue.Add(node.Name)
 	}
 }
@@ -125,9 +125,17 @@ func (c *Controller) initializes(node plan.Node) bool {
 	return node.Uninitialized && c.Policy.UpdatesNodes
 }
 
+// missingLabels is empty for a Node that is not initialised yet, since initialisation sets them all.
+func (c *Controller) missingLabels(current *v1.Node, node plan.Node) map[string]string {
+	if !c.Policy.UpdatesNodes || node.Uninitialized {
+		return nil
+	}
+	return plan.MissingStableLabels(current)
+}
+
 func (c *Controller) syncNode(ctx context.Context, current *v1.Node) (*v1.Node, error) {
 	node := c.NodeOf(current)
-	if missing := plan.MissingStableLabels(current); c.Policy.UpdatesNodes && !node.Uninitialized && len(missing) > 0 {
+	if missing := c.missingLabels(current, node); len(missing) > 0 {
 		return kube.Update(ctx, c.Client.CoreV1().Nodes(), current, func(next *v1.Node) { maps.Copy(next.Labels, missing) })
 	}
 	pending := c.pendingNode(node.UID)
@@ -181,7 +189,8 @@ func (c *Controller) initialize(ctx context.Context, current *v1.Node, read plan
 	if len(podCIDRs) > 0 {
 		kube.SetPodCIDRs(next, podCIDRs)
 	}
-	if plan.RecordVM(next, read.VM); c.Policy.Observe {
+	plan.RecordVM(next, read.VM)
+	if c.Policy.Observe {
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, plan.SkippedAnnotation, "true")
 	}
 	written, err := c.initializer.Initialize(ctx, current, next, addresses)

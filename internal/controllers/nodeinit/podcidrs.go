@@ -86,7 +86,8 @@ func (c *Controller) setPodCIDRs(ctx context.Context, current *v1.Node, read pla
 	if err == nil {
 		return c.WritePodCIDRs(ctx, current, cidrs)
 	}
-	if c.lookAgainLater(pending, read); c.Routes == nil {
+	c.lookAgainLater(pending, read)
+	if c.Routes == nil {
 		// There is no closed gate to say why the Node waits.
 		c.warn(ctx, current, pending, eventNoCIDR, "The Node has no pod CIDRs yet", err)
 	}

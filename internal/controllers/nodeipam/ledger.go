@@ -94,7 +94,8 @@ func sameFamily(a, b netip.Prefix) bool { return a.Addr().Is4() == b.Addr().Is4(
 // update takes a good read of the routes, and brings the sets up to date.
 func (l *ledger) update(routes plan.RouteRead) {
 	sameRoutes := len(routes.Routes)+len(l.routes.Routes) == 0 || routes.Began.Equal(l.routes.Began)
-	if l.routes = routes; sameRoutes && l.sets != nil {
+	l.routes = routes
+	if sameRoutes && l.sets != nil {
 		return
 	}
 	var had, offered []netip.Prefix
@@ -137,7 +138,8 @@ func (l *ledger) makeOffer(e *entry, now time.Time) (full *plan.Pool) {
 			l.sets[i].free, l.sets[i].unused = without(l.sets[i].free, cidr), without(l.sets[i].unused, cidr)
 		}
 	}
-	if e.offer = offer; e.offeredAt.IsZero() {
+	e.offer = offer
+	if e.offeredAt.IsZero() {
 		e.offeredAt = now
 	}
 	return nil

@@ -137,7 +137,8 @@ func (o Options) decideMissing(e Evidence, misses Misses) Decision {
 	if e.At.Before(d.Due) || misses.Count < minMisses {
 		return d
 	}
-	if d.Due = misses.First.Add(brakeFactor * wait); e.Braking && e.At.Before(d.Due) {
+	d.Due = misses.First.Add(brakeFactor * wait)
+	if e.Braking && e.At.Before(d.Due) {
 		d.Action, d.HeldBy = Hold, metrics.HeldBrake
 		d.Why = fmt.Sprintf("%s, but so many VMs are missing at once that the brake lengthens the wait to %s", missing, brakeFactor*wait)
 		return d

@@ -172,7 +172,8 @@ func (c *Controller) evidenceFor(ctx context.Context, start time.Time, due []*un
 		read := c.Cloud.VM(w.VMKey())
 		e := NewEvidence(w.Node, read, gone, start)
 		e.Braking, e.CredentialsVerified = c.braking, e.CredentialsVerified || verified
-		if evidence[w] = e; read.Missing() && e.CredentialsVerified && e.Silent && e.VM != "" {
+		evidence[w] = e
+		if read.Missing() && e.CredentialsVerified && e.Silent && e.VM != "" {
 			unlisted.Insert(e.VM)
 		}
 	}

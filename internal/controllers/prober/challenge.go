@@ -52,7 +52,8 @@ func readResults(ctx context.Context, pods corev1.PodInterface, name string, cha
 			continue
 		}
 		if attempts := answersTo(challenge.Calls, result); len(attempts) > 0 {
-			if err = nil; onResult(attempts) {
+			err = nil
+			if onResult(attempts) {
 				break
 			}
 		}

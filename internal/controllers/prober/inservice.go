@@ -97,7 +97,8 @@ func (c *Controller) takeResults(ctx context.Context, s *nodeState, now time.Tim
 	case s.alarmed || s.wantsFresh:
 		s.problem = cmp.Or(problemInService(s.attempts, c.FirewallRemedy), s.exchange.problem)
 	}
-	if s.failure.set(s.problem.Cause != "", now); s.failure.lasted(now, reportAfter) && s.problem.Cause != s.announced {
+	s.failure.set(s.problem.Cause != "", now)
+	if s.failure.lasted(now, reportAfter) && s.problem.Cause != s.announced {
 		s.announced = s.problem.Cause
 		c.announce(ctx, s, v1.EventTypeWarning, eventFailed, withRemedy(s.problem))
 	} else if !s.failure.isSo() && !s.alarmed {

@@ -44,7 +44,8 @@ func (c Config) Inspect(ctx context.Context, nodes []*v1.Node, inService func(no
 		found.challenge.Calls = filter(found.challenge.Calls, func(call probe.Call) bool {
 			return pods[call.Node] != nil && string(pods[call.Node].UID) == call.Pod && inService(call.Node)
 		})
-		switch statuses[node.Name] = status; {
+		statuses[node.Name] = status
+		switch {
 		case ProblemOn(node).Cause != "":
 			status.Failing, status.Problem = true, ProblemOn(node)
 		case !probe.Runs(node.Labels):

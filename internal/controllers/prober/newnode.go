@@ -159,14 +159,18 @@ func (c *Controller) openOnResult(ctx context.Context, s *nodeState, now time.Ti
 	if unproved := s.familiesWithoutPeer(); len(unproved) > 0 {
 		c.open(ctx, s, metrics.ProbeNoPeer, eventSkipped, strings.TrimSpace(fmt.Sprintf(
 			"%s Nothing was proved for %s: no other node is Ready with confirmed routes and a running probe there.", message, strings.Join(unproved, " and "))))
-	} else if c.open(ctx, s, metrics.ProbePassed, eventPassed, message); s.join.opened {
+		return
+	}
+	c.open(ctx, s, metrics.ProbePassed, eventPassed, message)
+	if s.join.opened {
 		metrics.ProbeSeconds.WithLabelValues().Observe(now.Sub(s.join.began).Seconds())
 	}
 }
 
 // open lets the gate open. If the Node has a mark, that is removed first, and a later pass opens the gate.
 func (c *Controller) open(ctx context.Context, s *nodeState, result, reason, message string) {
-	if s.mark = (mark{}); s.onNode != s.mark {
+	s.mark = mark{}
+	if s.onNode != s.mark {
 		return
 	}
 	s.join.opened, s.failure = true, lasting{}

@@ -145,7 +145,8 @@ func probeOn(node *v1.Node, p *pod, namespace, gateTaint string, listErr error) 
 	if p == nil {
 		return unusable(plan.CauseProbeNotRunning, "The DaemonSet %s/%s has no pod on this node.", namespace, probe.DaemonSetName)
 	}
-	if found.pod = *p; p.whyNotRunning != "" {
+	found.pod = *p
+	if p.whyNotRunning != "" {
 		return unusable(plan.CauseProbeNotRunning, "The probe pod %s/%s is not running: %s.%s", namespace, p.Name, p.whyNotRunning, networkPluginHint(p, node, gateTaint))
 	}
 	for _, cidr := range plan.PodCIDRs(node) {

@@ -86,7 +86,8 @@ func (c *Controller) startRequests(ctx context.Context, all []*nodeState, now ti
 			// Until then the rings are incomplete, and a new leader would change calls only to change them back.
 			r = s.requestInService(now)
 		}
-		if r.nodeState = s; r.send || r.read {
+		r.nodeState = s
+		if r.send || r.read {
 			due = append(due, r)
 		}
 	}
@@ -197,7 +198,8 @@ func (x *exchange) finish(read bool, problem plan.Problem, logUnreadable bool) {
 	x.stop()
 	// While the log cannot be opened, another challenge would be a wasted write.
 	x.unread = x.unread && (!read || logUnreadable)
-	if x.problem, x.logUnreadable = problem, logUnreadable; problem.Cause != "" {
+	x.problem, x.logUnreadable = problem, logUnreadable
+	if problem.Cause != "" {
 		x.retryAt = time.Now().Add(x.retries.Step())
 	}
 }

@@ -158,7 +158,9 @@ func (c *Controller) nodeChanged(old, current *v1.Node, existedAtStart bool) {
 		r := c.nodes[node.Name]
 		if now := c.Cloud.Now(); r == nil {
 			r, c.inOrder = &record{gateMemory: gate.NewMemory(), writer: writer{retryAt: now}}, nil
-			if r.decision.History = plan.NewHistory(node, now); !existedAtStart {
+			if existedAtStart {
+				r.decision.History = plan.NewHistory(node, now)
+			} else {
 				r.decision.History = plan.JoiningHistory(now)
 				// Initialisation asks whether this is a burst, and does not wait for a pass to count it.
 				c.in.Joining++

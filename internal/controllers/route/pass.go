@@ -46,7 +46,8 @@ func (c *Controller) pass(ctx context.Context) (next time.Time, nodes int) {
 	c.in.CheckPools()
 	// Each decision rests on totals over all of them. If those turn out to have changed, as when the brake comes on, no decision may stand.
 	braked, filling := c.in.BrakesGates(), c.in.TablesBeingFilled
-	if c.decideOnNodes(); c.in.BrakesGates() != braked || !slices.Equal(c.in.TablesBeingFilled, filling) {
+	c.decideOnNodes()
+	if c.in.BrakesGates() != braked || !slices.Equal(c.in.TablesBeingFilled, filling) {
 		c.decideOnNodes()
 	}
 	c.orderQuotaQueue()
@@ -66,7 +67,9 @@ func (c *Controller) pass(ctx context.Context) (next time.Time, nodes int) {
 		}
 	}
 	c.Cloud.SetBacklog(backlog)
-	if c.nodesWriteSince = cmp.Or(c.nodesWriteSince, c.in.Now); !writing {
+	if writing {
+		c.nodesWriteSince = cmp.Or(c.nodesWriteSince, c.in.Now)
+	} else {
 		c.nodesWriteSince = time.Time{}
 	}
 	if c.in.Routes.Good() {
@@ -74,7 +77,8 @@ func (c *Controller) pass(ctx context.Context) (next time.Time, nodes int) {
 		c.writeInBackground(ctx, &c.spare, spareWrites, 1)
 	}
 	c.sweeps.routesMatter = usesRoutes || slices.ContainsFunc(c.in.Routes.Routes, c.in.MayOwn) || c.sweeps.routesMatter && !c.in.Routes.Good()
-	if c.reportBrake(ctx); swept {
+	c.reportBrake(ctx)
+	if swept {
 		c.reportStats(ctx)
 	}
 	return c.nextPass, len(c.nodes)
@@ -111,7 +115,8 @@ func (c *Controller) sweep() {
 	if !slices.ContainsFunc(vms, func(key plan.VMKey) bool { return c.in.VM(key).Found() }) {
 		c.sweeps.noVMSeenAt = now
 	}
-	if c.Cloud.WantSweep(now, vms...); c.needsRoutes() {
+	c.Cloud.WantSweep(now, vms...)
+	if c.needsRoutes() {
 		c.Cloud.WantRoutes(now)
 	}
 	c.in.RecentWrites.Forget(now.Add(-10*c.Policy.StaleReadWindow - c.Policy.Period))

@@ -31,7 +31,8 @@ func (c *Controller) reportStats(ctx context.Context) {
 	for _, r := range c.inOrder {
 		allVMsRead = allVMsRead && (r.node.Exempt != "" || r.node.VM == "" || r.decision.VM.Answered())
 		if cause := r.decision.Problem.Cause; !r.gatedSince.IsZero() {
-			if gated[cause]++; !cause.IsShutdown() {
+			gated[cause]++
+			if !cause.IsShutdown() {
 				oldest = max(oldest, c.in.Now.Sub(r.gatedSince))
 			}
 		}
@@ -111,7 +112,8 @@ func (c *Controller) reportHeld(ctx context.Context, routes []plan.HeldRoute) {
 		} else if h.Hold == plan.HoldUnproven {
 			reason = metrics.HeldUnproven
 		}
-		if counts[reason]++; reason == metrics.HeldUnproven && counts[reason] <= maxUnprovenSeries {
+		counts[reason]++
+		if reason == metrics.HeldUnproven && counts[reason] <= maxUnprovenSeries {
 			metrics.UnprovenRoutes.WithLabelValues(h.Route.Destination.String(), sanitize.Text(plan.NextHop(h.Route))).Set(1)
 		}
 		if !c.reported.held.Has(h) {

@@ -57,7 +57,8 @@ func (j *job) writeSlot(ctx context.Context, slot plan.Slot, writes []plan.Write
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.outcomes = append(j.outcomes, outcomes...); !isRoute {
+	j.outcomes = append(j.outcomes, outcomes...)
+	if !isRoute {
 		return
 	}
 	delete(j.in.Writing, slot)
@@ -119,7 +120,8 @@ func (w *slotWriter) send(ctx context.Context, planned plan.Write, action plan.A
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
 	request := planned
-	switch request.Action = action; action {
+	request.Action = action
+	switch action {
 	case plan.Create:
 		err = cloud.CreateRoute(ctx, request.Route)
 	case plan.Replace:

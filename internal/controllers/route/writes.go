@@ -71,7 +71,8 @@ func (c *Controller) nodeJobEnded(r *record, outcomes []plan.Outcome) {
 		return
 	}
 	h := &r.decision.History
-	if *h = h.AfterWrites(outcomes, c.Cloud.Now()); r.jobCreates {
+	*h = h.AfterWrites(outcomes, c.Cloud.Now())
+	if r.jobCreates {
 		c.quota.afterJob(h.Failure)
 	}
 	if slices.ContainsFunc(outcomes, func(o plan.Outcome) bool { return o.Write.NoDelete && errors.Is(o.Err, providers.ErrConflict) }) {
@@ -124,7 +125,8 @@ func (c *Controller) startJob(ctx context.Context, w *writer, writes []plan.Writ
 			// The first error is the node's cause, which must not change with the order in which the cloud answers.
 			slices.SortStableFunc(j.outcomes, func(a, b plan.Outcome) int { return a.Write.Slot().Compare(b.Write.Slot()) })
 			ended(j.outcomes)
-			if w.jobEnded(c.Cloud.Now()); j.wroteRoutes {
+			w.jobEnded(c.Cloud.Now())
+			if j.wroteRoutes {
 				c.Cloud.WantRoutes(w.lastWrite)
 			}
 		})

@@ -173,7 +173,8 @@ func (s *cloudConfig) setFamilies() error {
 
 func (s *cloudConfig) setTopologyTypes() (err error) {
 	pattern := s.Global.SupportedTopologyInstanceTypePattern
-	if s.topologyTypes = defaultTopologyTypes; pattern == "" {
+	s.topologyTypes = defaultTopologyTypes
+	if pattern == "" {
 		return nil
 	}
 	if len(pattern) > maxPattern {

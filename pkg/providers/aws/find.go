@@ -96,7 +96,8 @@ func (c *cloud) findBy(ctx context.Context, by match, names []string, answers ma
 			matching[value] = append(matching[value], instance)
 		}
 		for i, name := range batch {
-			if answers[name] = (providers.Answer{Err: err}); err == nil {
+			answers[name] = providers.Answer{Err: err}
+			if err == nil {
 				answers[name] = c.choose(by, values[i], matching[values[i]])
 			}
 		}

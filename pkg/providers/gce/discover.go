@@ -86,7 +86,8 @@ func (c *cloud) readNetworkOf(ctx context.Context, vm instanceRef) error {
 		return fmt.Errorf("read the network from VM %s: %w; to skip this read, set network-name and network-project-id in the cloud config", vm.id(), err)
 	}
 	for _, nic := range instance.GetNetworkInterfaces() {
-		if c.network.name = cmp.Or(c.network.name, lastSegment(nic.GetNetwork())); c.network.name == lastSegment(nic.GetNetwork()) {
+		c.network.name = cmp.Or(c.network.name, lastSegment(nic.GetNetwork()))
+		if c.network.name == lastSegment(nic.GetNetwork()) {
 			c.network.project = cmp.Or(c.network.project, networkProject(nic.GetNetwork()))
 		}
 	}

@@ -77,7 +77,8 @@ func eachPage[Client any, Page page](ctx context.Context, a *api, m method, open
 			}
 			return none, err
 		})
-		if token = new(got.GetNextPageToken()); err != nil || !visit(got) || *token == "" {
+		token = new(got.GetNextPageToken())
+		if err != nil || !visit(got) || *token == "" {
 			return err
 		}
 	}
