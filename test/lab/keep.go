@@ -14,8 +14,9 @@ import (
 )
 
 // enterScript starts from an empty environment, so that the user's own cloud credentials stay out.
+// It passes PWD on, because the kernel cannot name a working directory that was opened outside the mount namespace.
 const enterScript = `#!/bin/sh
-exec nsenter --target "$(cat '%[1]s/pid')" --net --mount --pid --wd=. env -i TERM="$TERM" HOME='%[1]s' \
+exec nsenter --target "$(cat '%[1]s/pid')" --net --mount --pid --wd=. env -i TERM="$TERM" PWD="$PWD" HOME='%[1]s' \
   PATH='%[1]s:%[2]s':"$PATH" LD_LIBRARY_PATH='%[3]s' KUBECONFIG='%[4]s' "$@"
 `
 
