@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/routegate/routegate/internal/controllers/prober"
 	"github.com/routegate/routegate/internal/plan"
 	"github.com/routegate/routegate/pkg/providers"
 )
@@ -145,13 +146,16 @@ func routeLinks(v *view, d plan.Decision) (links []link) {
 	return links
 }
 
-func gateLink(node plan.Node, taintKey string) link {
+func gateLink(v *view, node plan.Node) link {
 	l := link{Name: "gate", State: gateOpen, Detail: "no NetworkUnavailable condition"}
 	if node.Condition.Status != "" {
 		l.Detail = fmt.Sprintf("NetworkUnavailable=%s (%s)", node.Condition.Status, node.Condition.Cause)
 	}
 	if node.Tainted {
-		l.Detail += ", taint " + taintKey
+		l.Detail += ", taint " + v.Policy.TaintKey
+	}
+	if plan.HasTaint(v.nodes[node.Name], prober.Taint) {
+		l.Detail += ", but the taint " + prober.Taint + " keeps new pods off the node"
 	}
 	if node.Uninitialized {
 		l.Detail += ", not initialised"

@@ -104,7 +104,7 @@ func (s *invocation) explain(ctx context.Context, names []string) (*explainRepor
 
 func (v *view) explainNode(node plan.Node, pods nodePods) explanation {
 	d := v.decide(node)
-	problem, links, last := firstBreak(v, node, d), chain(v, node, d), gateLink(node, v.Policy.TaintKey)
+	problem, links, last := firstBreak(v, node, d), chain(v, node, d), gateLink(v, node)
 	if len(pods.outside) > 0 {
 		outside := plan.Problem{Cause: causePodsOutside, Message: fmt.Sprintf("These pods are outside %v, so nothing reaches them: %s.", node.PodCIDRs, firstFew(pods.outside))}
 		problem, links = cmp.Or(problem, outside), append(links, broken("pods", outside))

@@ -110,7 +110,7 @@ func TestCheckLooksAtWhatTheProbeNeeds(t *testing.T) {
 
 		add(t, probeDaemonSet)
 		holdForProbe(t, "n1", plan.CauseProbeNoAnswer)
-		wantFinding(t, "probe", providers.StatusUnchecked, enforce, "no node has passed")
+		wantFinding(t, "probe", providers.StatusUnchecked, enforce, "no results yet")
 		forbid(t, "daemonsets", "pods")
 		wantFinding(t, "probe", providers.StatusUnchecked, enforce)
 		time.Sleep(joinTime + time.Second)
@@ -231,6 +231,8 @@ func TestTheWaysOutLiftTheProbesTaint(t *testing.T) {
 				defer runProbes(t, prober.Auto).Close()
 				time.Sleep(3 * time.Minute)
 				wantText(t, fmt.Sprint(t.API.Node("n2")), prober.Taint, "PodNetworkProblem")
+				out, _ := execute(t, "explain", "n2", auto)
+				wantText(t, out, "the taint "+prober.Taint+" keeps new pods off")
 				t.Stop()
 				exit(t)
 				time.Sleep(2 * time.Minute)

@@ -61,7 +61,7 @@ var (
 	CauseProbeNotRunning      = cause("ProbeNotRunning", "Describe the node's probe pod. It needs its image, and a network plugin that tolerates the gate's taint and node.kubernetes.io/network-unavailable.")
 	CauseProbeAddress         = cause("ProbeAddressOutsideCIDR", "The network plugin must use the Node's pod CIDRs. If it has kept an old one, drain the node, remove its bridge and generated CNI config, and reboot it.")
 	CauseProbeNoResult        = cause("ProbeNoResult", "Check that kubectl logs works for the probe pod, and that the manager has the chart's role in its namespace.")
-	CauseProbeNoAnswer        = cause("ProbeNoAnswer", "A new route can take 30 s to carry packets. After that, check firewalls and NetworkPolicy, and the node's IP forwarding, FORWARD chain and local routes.")
+	CauseProbeNoAnswer        = cause("ProbeNoAnswer", "Check firewalls and NetworkPolicy, and the node's IP forwarding, FORWARD chain and local routes. If the route is new, first give it 30 s to start carrying packets.")
 	CauseProbeNoCallBack      = cause("ProbeNoCallBack", "In your firewalls and NetworkPolicies, allow connections from the cluster CIDR to this node's pods.")
 	CauseProbeSourceRewritten = cause("ProbeSourceRewritten", "Exclude the cluster CIDR from masquerading, in the network plugin or ip-masq-agent.")
 	CauseProbeMTU             = cause("ProbeLargePacketsLost", "Set the network plugin's MTU to no more than the cloud network's. This never gates or taints a node.")

@@ -53,7 +53,7 @@ func (c Config) Inspect(ctx context.Context, nodes []*v1.Node, inService func(no
 		case !plan.IsReady(node):
 			status.Message = "The node is not Ready."
 		case !inService(node.Name):
-			status.Message = "The probe counts only while the node's VM runs and its routes work."
+			status.Message = "The probe's results are ignored until the node's VM runs and its routes work."
 		case !found.usable():
 			status.Failing, status.Problem = found.outsideCIDR(), found.obstacle
 		case len(found.challenge.Calls) == 0:
