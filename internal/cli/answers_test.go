@@ -160,6 +160,6 @@ func TestPlanPrintsOnlyWhatMatters(t *testing.T) {
 		out, _ := execute(t, "plan")
 		wantText(t, out, "10.244.99.0/24", "never touched: 200", "!172.16.", "forward", "Problems: 0", "!"+t.Cloud.Traits().ForwardingRemedy)
 		t.WantCount("routes in the JSON", len(decode[planReport](t, Attention, "plan").LeftAlone), 201, 201)
-		wantExplained(t, "new", plan.CauseForwardingOff, "A running manager turns forwarding on", "!"+t.Cloud.Traits().ForwardingRemedy)
+		wantExplained(t, "new", plan.CauseForwardingOff, "routegate turns forwarding on", "!"+t.Cloud.Traits().ForwardingRemedy)
 	})
 }

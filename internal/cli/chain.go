@@ -134,8 +134,6 @@ func routeLinks(v *view, d plan.Decision) (links []link) {
 		name := "route " + l.Slot.Range.String()
 		if l.Route != nil {
 			l.Detail = plan.Describe(*l.Route)
-		} else if !l.OK && l.Detail != "" {
-			l.Detail = fmt.Sprintf("In %s, %s.", l.Slot.Table, l.Detail)
 		}
 		if l.OK {
 			links = append(links, working(name, l.Detail))

@@ -109,7 +109,7 @@ func (c *checker) checkInitialization() providers.Finding {
 		warning("no manager has initialised these Nodes", unattended, "In a new cluster, install routegate. Otherwise: "+plan.Remedies[plan.CauseNotInitialized]))
 }
 
-const allocatorRemedy = "A running manager allocates the pod CIDR. If this lasts, check that a manager is leading, and see the Node's events."
+const allocatorRemedy = "routegate allocates the pod CIDR. If this lasts, check that a replica of routegate is leading, and see the Node's events."
 
 func (c *checker) checkPodCIDRs() providers.Finding {
 	waiting := failure("these Nodes have no pod CIDR", c.nodesWhere(func(node plan.Node, _ plan.Decision) bool {

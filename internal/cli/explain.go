@@ -140,9 +140,9 @@ func remedyFor(v *view, cause plan.Cause) string {
 	case cause == causePodsOutside:
 		return podsOutsideRemedy
 	case cause == plan.CauseForwardingOff && v.Traits.EnablesForwarding:
-		return "A running manager turns forwarding on. If this lasts, check that a manager is leading."
+		return "routegate turns forwarding on. If this lasts, check that a replica of routegate is leading."
 	case cause == plan.CauseNoPodRange && v.settings.CloudPodCIDRs:
-		return "A running manager copies the pod CIDR from the VM. If this lasts, check that a manager is leading."
+		return "routegate copies the pod CIDR from the VM. If this lasts, check that a replica of routegate is leading."
 	case cause == plan.CauseNoPodRange && len(v.Policy.Pools) > 0:
 		return allocatorRemedy
 	}
@@ -157,7 +157,7 @@ func whyStillClosed(node plan.Node) (message, remedy string) {
 	case !node.Tainted && !gate.AwaitsConfirmation(node.Condition):
 		return fmt.Sprintf("Another writer has set NetworkUnavailable=True, with reason %s.", node.Condition.Cause), "Look at the node's network plugin."
 	}
-	return "The gate is ready to open.", "Check that a manager is leading, and that it may patch Nodes."
+	return "The gate is ready to open.", "Check that a replica of routegate is leading, and that it may patch Nodes."
 }
 
 func (r *explainReport) exitCode() ExitCode {

@@ -132,7 +132,7 @@ func TestCommandsKnowHowMuchRoomIsLeft(t *testing.T) {
 		time.Sleep(time.Minute)
 		wantText(t, run(t, "check").out, "15 of the 16 /20s in [10.244.0.0/16] are free", "no manager has given these Nodes a pod CIDR: new")
 		wantText(t, run(t, "plan").out, "gets free pod CIDRs")
-		wantText(t, run(t, "explain", "new").out, "A running manager allocates the pod CIDR")
+		wantText(t, run(t, "explain", "new").out, "routegate allocates the pod CIDR")
 
 		flags := []string{allocates, fromRoutegate, "--node-cidr-mask-size=20"}
 		for i := 1; i < 15; i++ {

@@ -58,7 +58,7 @@ func (c *checker) checkProbe(ctx context.Context) {
 			status = providers.StatusFailed
 		}
 		c.add(check, found(status, fmt.Sprintf("there is no DaemonSet %s/%s, so no node can pass the probe", c.settings.Probe.Namespace, probe.DaemonSetName),
-			"The manager creates the DaemonSet when it starts to lead. If a manager is leading, its log says why it could not."))
+			"routegate creates the DaemonSet when it starts to lead. If a replica is leading, its log says why it could not."))
 		return
 	}
 	err = c.inspectProbes(ctx, c.Fleet.Nodes())

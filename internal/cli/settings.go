@@ -110,14 +110,14 @@ func (s *invocation) standInVM(ctx context.Context) (string, error) {
 	}
 	nodes = slices.DeleteFunc(nodes, func(node *v1.Node) bool { return !strings.HasPrefix(node.Spec.ProviderID, s.cloudName()+"://") })
 	if len(nodes) == 0 {
-		s.progress.notef("No Node has a provider ID. Using the location and cluster of this machine, from its metadata service, unless the cloud config gives them")
+		s.progress.notef("No Node has a provider ID. Cloud settings that you have not configured, such as the region, are read from this machine's metadata service.")
 		return "", nil
 	}
 	// A kubelet can register any provider ID. So this prefers what a kubelet cannot choose: a role, and then an early creation time.
 	best := slices.MinFunc(nodes, func(a, b *v1.Node) int {
 		return cmp.Or(standInRank(a)-standInRank(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
 	})
-	s.progress.notef("Using the location and cluster of Node %s (%s), unless the cloud config gives them", best.Name, best.Spec.ProviderID)
+	s.progress.notef("Cloud settings that you have not configured, such as the region, are copied from Node %s (%s)", best.Name, best.Spec.ProviderID)
 	return best.Spec.ProviderID, nil
 }
 

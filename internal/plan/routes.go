@@ -154,9 +154,9 @@ func linkOf(s *slotRoutes, claim Problem) Link {
 	case s.working == nil && s.inactive != nil:
 		link.Problem = Problem{CauseRouteInactive, "The cloud does not use the " + Describe(*s.inactive) + "."}
 	case s.diverted:
-		link.Detail = "the " + Describe(s.removable[0]) + " leads elsewhere"
+		link.Detail = "The " + Describe(s.removable[0]) + " leads elsewhere."
 	default:
-		link.Detail = "the table has no route for this pod CIDR to this VM"
+		link.Detail = "Route table " + string(s.slot.Table) + " has no route for this pod CIDR to this VM."
 	}
 	return link
 }
