@@ -155,6 +155,9 @@ func gateLink(v *view, node plan.Node) link {
 	if plan.HasTaint(v.nodes[node.Name], prober.Taint) {
 		l.Detail += ", but the taint " + prober.Taint + " keeps new pods off the node"
 	}
+	if v.Policy.Observe {
+		l.Detail += ", and the gate is turned off for all nodes (--gate=observe)"
+	}
 	if node.Uninitialized {
 		l.Detail += ", not initialised"
 	}

@@ -43,6 +43,8 @@ func TestExplainGivesAFailedWriteWhileTheGateIsOff(t *testing.T) {
 		})
 		t.Join("new", sim.Range(1))
 		time.Sleep(20 * time.Second)
+		out, _ := execute(t, "explain", "new", "--gate=observe")
+		wantText(t, out, "the gate is turned off for all nodes")
 		if got := decode[explainReport](t, Attention, "explain", "new", "--gate=observe").Nodes[0]; got.Cause != plan.CauseQuota {
 			t.Errorf("explain gives the cause %s, want %s", got.Cause, plan.CauseQuota)
 		}

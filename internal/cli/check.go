@@ -125,6 +125,6 @@ func (c *checker) overruleQuota() {
 	if refused := c.nodesWith(plan.CauseQuota); len(refused) > 0 {
 		c.Findings = slices.DeleteFunc(c.Findings, func(f providers.Finding) bool { return f.Check == check })
 		c.add(check, found(providers.StatusFailed, "the quota is used up: the cloud has refused the routes of "+firstFew(refused), plan.Remedies[plan.CauseQuota]+
-			" Pod CIDRs from the cloud (--cidr-allocator-type=CloudAllocator) need no routes: alias IP ranges on GCE, IPv6 prefixes on AWS."))
+			" On GCE or IPv6-only AWS, you can also avoid the quota by taking pod CIDRs from the VMs (--cidr-allocator-type=CloudAllocator)."))
 	}
 }
