@@ -44,7 +44,7 @@ func (v *view) overview(ctx context.Context) (*overview, error) {
 func (o *overview) print(p *printer) {
 	switch l := o.Leader; {
 	case l == nil:
-		p.linef("Leader:  none found. If routegate is restarting, try again in a few seconds. In a hosted control plane, this is normal.")
+		p.linef("Leader:  none found. If routegate is restarting, try again in a few seconds. If routegate runs outside this cluster, this command may not see its leader.")
 	case l.Version == "":
 		p.linef("Leader:  %s (an older release, which reports neither its version nor its modes)", l.Holder)
 	default:
