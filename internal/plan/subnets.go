@@ -49,9 +49,11 @@ func (a *assessor) tablesToFill(d *Decision) (tables []providers.TableID) {
 	if !a.vm.Answered() || a.vm.Missing() && a.vm.Began.Before(a.Routes.lastFailed.Add(a.Policy.Period)) {
 		return a.tablesWithoutItsRoutes()
 	}
+	// Throttling says nothing against this node: its repair will work once the account has calls to spare.
+	onlyWaits := d.Problem == Pending || d.Problem.Cause == CauseThrottled
 	for _, link := range d.Links {
 		worksElsewhere := func(other Link) bool { return other.OK && other.Slot.Range == link.Slot.Range }
-		if link.Problem == Pending && (d.Problem == Pending || slices.ContainsFunc(d.Links, worksElsewhere)) {
+		if link.Problem == Pending && (onlyWaits || slices.ContainsFunc(d.Links, worksElsewhere)) {
 			tables = append(tables, link.Slot.Table)
 		}
 	}

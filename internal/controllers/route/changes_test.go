@@ -2,6 +2,7 @@ package route_test
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -94,6 +95,31 @@ func TestOldNodeWhoseRepairFailsHoldsNoNewcomerBack(t *testing.T) {
 		time.Sleep(40 * time.Second)
 		t.Join("a", sim.Range(11))
 		time.Sleep(time.Second)
+		t.WantServed("a")
+	})
+}
+
+func TestNewcomerWaitsForOldNodesWhoseRepairsWereOnlyThrottled(t *testing.T) {
+	sim.Run(t, sim.Flavour{}, func(t sim.Test) {
+		t.SeedMany(10)
+		t.Start()
+		time.Sleep(2 * time.Minute)
+		t.Cloud.Misbehave(func(f *sim.Faults) { f.WriteErr = providers.Classify(providers.ErrThrottled, errors.New("refused")) })
+		for i := 1; i <= 10; i++ {
+			t.Cloud.RemoveRoutes(sim.Range(i))
+		}
+		// By now the repairs are retried once a minute, so the newcomer's create is the first to go through.
+		time.Sleep(3*time.Minute + 20*time.Second)
+		t.Cloud.Mend()
+		t.Join("a", sim.Range(11))
+		onOpening(t, "a", func(*v1.Node) {
+			for i := 1; i <= 10; i++ {
+				if !t.Cloud.State().Routed(providers.VMID(sim.Name(i)), sim.Range(i)) {
+					t.Errorf("the gate opened, and the node cannot reach %s", sim.Name(i))
+				}
+			}
+		})
+		time.Sleep(2 * time.Minute)
 		t.WantServed("a")
 	})
 }

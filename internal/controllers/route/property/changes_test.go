@@ -142,7 +142,9 @@ func (r *referee) checkOpening(node plan.Node) {
 			continue
 		}
 		for _, cidr := range peer.PodCIDRs {
-			reachable := slices.ContainsFunc(state.Tables, func(table providers.TableID) bool { return state.RoutedIn(table, peer.VM, cidr) })
+			reachable := slices.ContainsFunc(state.Tables, func(table providers.TableID) bool {
+				return state.IsUsed(table) && state.RoutedIn(table, peer.VM, cidr)
+			})
 			servesOrBlocks := func(route sim.Route) bool {
 				return route.Table == own && cidr.Contains(route.Destination.Addr()) && (route.Foreign || state.Alive(route.VM))
 			}

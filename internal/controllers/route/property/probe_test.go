@@ -24,8 +24,8 @@ import (
 )
 
 const (
-	// Two nodes are in service throughout, and one of them always has a probe. So a peer
-	// always exists, dead or alive, and only a pass can justify opening a gate.
+	// Two nodes are in service throughout, and the first always has a probe. So a peer exists,
+	// dead or alive, except while the first is tainted as cut off and no other node has a probe.
 	anchors = 2
 	// joiners is how many other nodes there can be.
 	joiners = 4
@@ -221,6 +221,8 @@ func (w *probeWorld) nodeWritten(beforeNode, afterNode *v1.Node) {
 	var node probedNode
 	w.change(after.Name, func(n *probedNode) { node = *n })
 	switch opens := before.Gated() && !after.Gated(); {
+	case opens && !w.hasPeer(after.Name):
+		w.notef("%s has no peer, so its routes alone decide", after.Name)
 	case opens && node.passed.Before(node.registered):
 		w.foulf("%s opened, and its probe has not passed since this Node registered", after.Name)
 	case opens && node.passed.Before(node.booted) && time.Since(node.booted) > bootUnseen:
@@ -228,6 +230,12 @@ func (w *probeWorld) nodeWritten(beforeNode, afterNode *v1.Node) {
 	case before.InService() && !after.InService() && node.stopped.IsZero():
 		w.foulf("%s was taken out of service, and its VM never stopped", after.Name)
 	}
+}
+
+func (w *probeWorld) hasPeer(name string) bool {
+	return slices.ContainsFunc(w.API.All(), func(other *v1.Node) bool {
+		return other.Name != name && w.Read(other).InService() && prober.ProblemOn(other).Cause == "" && w.probes.Has(other.Name)
+	})
 }
 
 // settle mends everything but one peer, and requires every gate to open. Once that peer is mended too, all requests must end.
