@@ -10,11 +10,11 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/routegate/routegate/internal/plan"
 	"github.com/routegate/routegate/pkg/providers"
@@ -194,17 +194,9 @@ func (c *remover) remove(ctx context.Context, removal *routeRemoval) {
 }
 
 func (c *remover) removeAll(ctx context.Context) {
-	var running errgroup.Group
-	running.SetLimit(concurrentRemovals)
-	for _, removal := range c.Routes {
-		if removal.State == stateListed {
-			running.Go(func() error {
-				c.remove(ctx, removal)
-				return nil
-			})
-		}
-	}
-	_ = running.Wait() // Each removal keeps its own error.
+	listed := slices.DeleteFunc(slices.Clone(c.Routes), func(r *routeRemoval) bool { return r.State != stateListed })
+	// After an interrupt the remaining removals still start, so that each is reported as failed.
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), concurrentRemovals, len(listed), func(i int) { c.remove(ctx, listed[i]) })
 	c.readDeletesBack(ctx)
 }
 
