@@ -109,10 +109,10 @@ func (r *cleanupReport) exitCode() ExitCode {
 }
 
 func (r *cleanupReport) print(p *printer) {
-	p.table("The cluster's routes", "STATE|CIDR|TABLE|TARGET|DETAIL", rowsOf(r.Routes, func(r *routeRemoval) []string {
+	p.table("The cluster's routes", "STATE|CIDR|TABLE|TARGET|DETAIL", mapSlice(r.Routes, func(r *routeRemoval) []string {
 		return []string{r.State, r.Destination, r.Table, r.Target, cmp.Or(r.Error, r.Reason)}
 	}))
-	p.table("Nodes", "STATE|NODE|REMOVES", rowsOf(r.Nodes, func(r *nodeRemoval) []string {
+	p.table("Nodes", "STATE|NODE|REMOVES", mapSlice(r.Nodes, func(r *nodeRemoval) []string {
 		return []string{r.State, r.Node, strings.TrimSuffix(strings.Join(r.Removes, ", ")+": "+r.Error, ": ")}
 	}))
 	printLeftAlone(p, r.LeftAlone)

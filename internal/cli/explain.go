@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -126,13 +127,7 @@ func (v *view) explainNode(node plan.Node, pods nodePods) explanation {
 	return e
 }
 
-func cidrTexts(node plan.Node) []string {
-	texts := []string{}
-	for _, cidr := range node.PodCIDRs {
-		texts = append(texts, cidr.String())
-	}
-	return texts
-}
+func cidrTexts(node plan.Node) []string { return mapSlice(node.PodCIDRs, netip.Prefix.String) }
 
 // remedyFor asks the operator for nothing that the manager does by itself.
 func remedyFor(v *view, cause plan.Cause) string {
@@ -178,7 +173,7 @@ func (r *explainReport) print(p *printer) {
 		r.Nodes[0].print(p)
 	} else {
 		r.Cluster.print(p)
-		p.table("", "NODE|GATE|POD CIDRS|VM|CAUSE|DETAIL", rowsOf(r.Nodes, func(e explanation) []string {
+		p.table("", "NODE|GATE|POD CIDRS|VM|CAUSE|DETAIL", mapSlice(r.Nodes, func(e explanation) []string {
 			return []string{e.Node, e.Gate, strings.Join(e.Ranges, ","), e.VM, string(e.Cause), e.Message}
 		}))
 		p.linef("Nodes: %d. Run explain NODE for one node's details and the fix.", len(r.Nodes))
@@ -192,7 +187,7 @@ func (r *explainReport) print(p *printer) {
 }
 
 func (e explanation) print(p *printer) {
-	p.table("Node "+e.Node, "LINK|STATE|DETAIL", rowsOf(e.Chain, func(l link) []string { return []string{l.Name, l.State, l.Detail} }))
+	p.table("Node "+e.Node, "LINK|STATE|DETAIL", mapSlice(e.Chain, func(l link) []string { return []string{l.Name, l.State, l.Detail} }))
 	if e.Message == "" {
 		p.linef("Nothing holds this node back.")
 		return

@@ -110,12 +110,13 @@ func (p *printer) table(title, header string, rows [][]string) {
 	p.text.WriteString("\n")
 }
 
-func rowsOf[T any](items []T, row func(T) []string) [][]string {
-	rows := make([][]string, len(items))
+// mapSlice never returns nil, which JSON would show as null.
+func mapSlice[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
 	for i, item := range items {
-		rows[i] = row(item)
+		converted[i] = convert(item)
 	}
-	return rows
+	return converted
 }
 
 func countBy[T any, K comparable](items []T, key func(T) K) map[K]int {

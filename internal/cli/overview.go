@@ -29,11 +29,9 @@ type tableCount struct {
 
 // overview also returns the error of a lease that could not be read.
 func (v *view) overview(ctx context.Context) (*overview, error) {
-	o := &overview{Brake: v.BrakesGates(), Tables: []tableCount{}}
 	counts := countBy(v.Routes.Routes, func(route providers.Route) providers.TableID { return route.Table })
-	for _, table := range v.Routes.Tables {
-		o.Tables = append(o.Tables, tableCount{table, counts[table]})
-	}
+	tables := mapSlice(v.Routes.Tables, func(table providers.TableID) tableCount { return tableCount{table, counts[table]} })
+	o := &overview{Brake: v.BrakesGates(), Tables: tables}
 	l, err := v.leadingRoutegate(ctx)
 	if l.Holder != "" {
 		o.Leader = &l.Info
@@ -52,10 +50,7 @@ func (o *overview) print(p *printer) {
 		p.linef("Modes:   gate %s for %s, probe %s, failover %s", l.Gate, duration.HumanDuration(time.Since(l.GateSince)), l.Probe, onOrOff(l.FailOver))
 	}
 	p.linef("Brake:   %s", onOrOff(o.Brake))
-	var tables []string
-	for _, count := range o.Tables {
-		tables = append(tables, fmt.Sprintf("%d in %s", count.Routes, count.Table))
-	}
+	tables := mapSlice(o.Tables, func(count tableCount) string { return fmt.Sprintf("%d in %s", count.Routes, count.Table) })
 	p.linef("Routes:  %s", cmp.Or(strings.Join(tables, ", "), "no table was read"))
 	p.linef("")
 }

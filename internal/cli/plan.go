@@ -210,12 +210,12 @@ func (r *planReport) exitCode() ExitCode {
 }
 
 func (r *planReport) print(p *printer) {
-	p.table("Cloud writes", "ACTION|CIDR|TABLE|TARGET|NODE|REASON", rowsOf(r.Writes, func(w writeJSON) []string {
+	p.table("Cloud writes", "ACTION|CIDR|TABLE|TARGET|NODE|REASON", mapSlice(r.Writes, func(w writeJSON) []string {
 		return []string{string(w.Action), w.Destination, w.Table, w.Target, w.Node, w.Reason}
 	}))
 	changeRow := func(c nodeChangeJSON) []string { return []string{c.Action, c.Node, c.When, c.Reason} }
-	p.table("Gates", "ACTION|NODE|WHEN|REASON", rowsOf(r.Gates, changeRow))
-	p.table("Nodes", "ACTION|NODE|WHEN|REASON", rowsOf(r.Nodes, changeRow))
+	p.table("Gates", "ACTION|NODE|WHEN|REASON", mapSlice(r.Gates, changeRow))
+	p.table("Nodes", "ACTION|NODE|WHEN|REASON", mapSlice(r.Nodes, changeRow))
 	byAvailability := map[bool][][]string{}
 	for _, problem := range r.Problems {
 		byAvailability[problem.Available] = append(byAvailability[problem.Available], []string{problem.Node, string(problem.Cause), problem.Message})
