@@ -109,8 +109,6 @@ func (c *checker) checkInitialization() providers.Finding {
 		warning("no manager has initialised these Nodes", unattended, "In a new cluster, install routegate. Otherwise: "+plan.Remedies[plan.CauseNotInitialized]))
 }
 
-const allocatorRemedy = "routegate allocates the pod CIDR. If this lasts, check that a replica of routegate is leading, and see the Node's events."
-
 func (c *checker) checkPodCIDRs() providers.Finding {
 	waiting := failure("these Nodes have no pod CIDR", c.nodesWhere(func(node plan.Node, _ plan.Decision) bool {
 		return len(node.PodCIDRs) == 0 && c.Now.Sub(node.Created) > allocationTime

@@ -139,7 +139,7 @@ func remedyFor(v *view, cause plan.Cause) string {
 	case cause == plan.CauseNoPodRange && v.settings.CloudPodCIDRs:
 		return "routegate copies the pod CIDR from the VM. If this lasts, check that a replica of routegate is leading."
 	case cause == plan.CauseNoPodRange && len(v.Policy.Pools) > 0:
-		return allocatorRemedy
+		return "routegate allocates the pod CIDR. If this lasts, check that a replica of routegate is leading, and see the Node's events."
 	}
 	return plan.Remedies[cause]
 }
