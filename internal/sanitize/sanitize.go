@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 )
 
 // MessageLimit is the longest condition or event message, in bytes.
@@ -34,11 +33,8 @@ func Message(s string) string {
 	if len(s) <= MessageLimit {
 		return s
 	}
-	end := MessageLimit - len(ellipsis)
-	for !utf8.RuneStart(s[end]) {
-		end--
-	}
-	return s[:end] + ellipsis
+	// The cut may fall inside a character.
+	return strings.ToValidUTF8(s[:MessageLimit-len(ellipsis)], "") + ellipsis
 }
 
 // Error returns an error that matches err and reads as a Message.
