@@ -68,18 +68,6 @@ const (
 	HeldUnproven = "unproven"
 )
 
-var outcomes = []struct {
-	class error
-	label string
-}{
-	{providers.ErrThrottled, "throttled"},
-	{providers.ErrQuota, "quota"},
-	{providers.ErrDenied, "denied"},
-	{providers.ErrNotFound, "not_found"},
-	{providers.ErrConflict, "conflict"},
-	{providers.ErrTransient, "transient"},
-}
-
 // ObserveCloudCall counts one request to a cloud's API. The error carries its class.
 func ObserveCloudCall(operation string, took time.Duration, err error) {
 	cloudCalls.WithLabelValues(operation, outcome(err)).Inc()
@@ -87,13 +75,21 @@ func ObserveCloudCall(operation string, took time.Duration, err error) {
 }
 
 func outcome(err error) string {
-	if err == nil {
+	switch {
+	case err == nil:
 		return "ok"
-	}
-	for _, o := range outcomes {
-		if errors.Is(err, o.class) {
-			return o.label
-		}
+	case errors.Is(err, providers.ErrThrottled):
+		return "throttled"
+	case errors.Is(err, providers.ErrQuota):
+		return "quota"
+	case errors.Is(err, providers.ErrDenied):
+		return "denied"
+	case errors.Is(err, providers.ErrNotFound):
+		return "not_found"
+	case errors.Is(err, providers.ErrConflict):
+		return "conflict"
+	case errors.Is(err, providers.ErrTransient):
+		return "transient"
 	}
 	return "error"
 }
