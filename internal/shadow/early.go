@@ -15,18 +15,17 @@ import (
 // join is a new Node. It is early if it can take pods before it has a route, which the gate would have prevented.
 type join struct {
 	name string
-	// takesPodsSince is zero while something keeps pods off the node.
-	takesPodsSince time.Time
-	// earlyUntil is the start of the last read that showed it early, and earlyFor the time counted so far.
+	// earlyUntil is when the node began to take pods, and then the start of the last read that showed it early.
+	// It is zero while something keeps pods off the node. earlyFor is the time counted so far.
 	earlyUntil time.Time
 	earlyFor   time.Duration
 }
 
 func (j *join) update(takesPods bool) {
 	if !takesPods {
-		j.takesPodsSince = time.Time{}
-	} else if j.takesPodsSince.IsZero() {
-		j.takesPodsSince, j.earlyUntil = time.Now(), time.Now()
+		j.earlyUntil = time.Time{}
+	} else if j.earlyUntil.IsZero() {
+		j.earlyUntil = time.Now()
 	}
 }
 
@@ -43,7 +42,7 @@ func (s *Shadow) takesPods(node *v1.Node) bool {
 // countEarly takes the start of a read that showed a route of the node missing. The route
 // came at some time after that read, so the figures are the least that the gate would have bought.
 func (s *Shadow) countEarly(j *join, readAt time.Time) {
-	if j == nil || j.takesPodsSince.IsZero() || !readAt.After(j.earlyUntil) {
+	if j == nil || j.earlyUntil.IsZero() || !readAt.After(j.earlyUntil) {
 		return
 	}
 	if j.earlyFor == 0 {
