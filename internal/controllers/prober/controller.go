@@ -15,7 +15,6 @@ import (
 
 	"golang.org/x/time/rate"
 	v1 "k8s.io/api/core/v1"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/klog/v2"
@@ -48,7 +47,7 @@ type Config struct {
 	Options
 	// Client is for the probe's pods and for events.
 	Client kubernetes.Interface
-	Nodes  coreinformers.NodeInformer
+	Nodes  *kube.NodeCache
 	// NodeWriter is nil if nothing may be written to a Node.
 	NodeWriter corev1.NodeInterface
 	Routes     Routes

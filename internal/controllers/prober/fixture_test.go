@@ -26,6 +26,7 @@ import (
 	"k8s.io/component-base/metrics/testutil"
 	"k8s.io/klog/v2"
 
+	"github.com/routegate/routegate/internal/kube"
 	"github.com/routegate/routegate/internal/plan"
 	"github.com/routegate/routegate/internal/probe"
 	"github.com/routegate/routegate/internal/testing/fakeprobe"
@@ -113,7 +114,7 @@ func newFixture(t reporter) *fixture {
 func (f *fixture) config(mode Mode) Config {
 	return Config{
 		Options: Options{Mode: mode, Namespace: probe.DefaultNamespace},
-		Client:  f.Serve(f.client), Nodes: f.nodes, NodeWriter: f.client.CoreV1().Nodes(), Routes: f,
+		Client:  f.Serve(f.client), Nodes: &kube.NodeCache{NodeInformer: f.nodes}, NodeWriter: f.client.CoreV1().Nodes(), Routes: f,
 		GateTaint: taintKey, FirewallRemedy: firewall, Warn: f.warn,
 	}
 }

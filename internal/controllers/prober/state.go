@@ -6,7 +6,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
 	"github.com/routegate/routegate/internal/plan"
@@ -110,7 +109,7 @@ func (l *lasting) lasted(now time.Time, d time.Duration) bool {
 
 // refresh brings the states in line with the caches, and returns them.
 func (c *Controller) refresh(now time.Time) []*nodeState {
-	nodes, _ := c.Nodes.Lister().List(labels.Everything())
+	nodes := c.Nodes.All()
 	pods, listErr := c.pods.byNode()
 	known := c.nodes
 	c.nodes = make(map[string]*nodeState, len(nodes))
