@@ -24,14 +24,14 @@ const (
 	notOurs       = "routegate has no such feature"
 )
 
-// unsupported holds the vendors' controllers that routegate lacks, by name.
-var unsupported = map[string]struct{ alias, why string }{
-	names.ServiceLBController:       {"service", loadBalancers},
-	"gke-service-lb-controller":     {"gke-service", loadBalancers},
-	"gke-tenant-controller-manager": {"gke-tenant", notOurs},
-	"gkenetworkparamset":            {"", notOurs},
-	"dynamicpodip":                  {"", podCIDRs},
-	"tagging":                       {"", tagging},
+// unsupported names the vendors' controllers that routegate lacks, and says why.
+var unsupported = map[string]string{
+	names.ServiceLBController:       loadBalancers,
+	"gke-service-lb-controller":     loadBalancers,
+	"gke-tenant-controller-manager": notOurs,
+	"gkenetworkparamset":            notOurs,
+	"dynamicpodip":                  podCIDRs,
+	"tagging":                       tagging,
 }
 
 func unsupportedControllers() []string { return slices.Sorted(maps.Keys(unsupported)) }
@@ -43,11 +43,8 @@ func controllerNames() []string {
 func controllerAliases() map[string]string {
 	aliases := names.CCMControllerAliases()
 	aliases["nodeipam"] = nodeIPAMController
-	for name, controller := range unsupported {
-		if controller.alias != "" {
-			aliases[controller.alias] = name
-		}
-	}
+	aliases["gke-service"] = "gke-service-lb-controller"
+	aliases["gke-tenant"] = "gke-tenant-controller-manager"
 	return aliases
 }
 
@@ -166,8 +163,8 @@ func (o *Options) Warnings() []string {
 	}
 	named := FullNames(o.Stock.Generic.Controllers...)
 	for _, name := range named {
-		if controller, ok := unsupported[name]; ok {
-			warnings = append(warnings, "controller "+name+" does not run: "+controller.why)
+		if why, ok := unsupported[name]; ok {
+			warnings = append(warnings, "controller "+name+" does not run: "+why)
 		}
 	}
 	if o.enabled(names.ServiceLBController) && !slices.Contains(named, names.ServiceLBController) {
