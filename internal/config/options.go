@@ -61,9 +61,9 @@ type Options struct {
 	// Sections holds every flag.
 	Sections cliflag.NamedFlagSets
 
-	allocator      allocatorOptions
-	unknownGates   []string
-	emptyRulesFile bool
+	allocator allocatorOptions
+	// warnings are those that come up while the flags are parsed and the label rules are read.
+	warnings []string
 }
 
 // New returns the defaults, bound to their flags.
@@ -91,7 +91,7 @@ func New() (*Options, error) {
 	addVendorFlags(o.Sections.FlagSet(vendorSection))
 	generic := o.Sections.FlagSet("generic")
 	gates := generic.Lookup("feature-gates")
-	gates.Value = knownGates{gates.Value, &o.unknownGates}
+	gates.Value = knownGates{gates.Value, &o.warnings}
 	generic.Lookup("cluster-cidr").Usage = "The CIDRs that hold every pod CIDR, with commas between them. No route outside them is written."
 	generic.Lookup("configure-cloud-routes").Usage = "Give each pod CIDR a route, and gate its node until the cloud confirms it."
 	generic.Lookup("allocate-node-cidrs").Usage = "Set the pod CIDRs of each Node that has none, as --cidr-allocator-type says."

@@ -118,7 +118,8 @@ func (o *Options) labelRules() (*labelrules.Set, error) {
 	}
 	if o.LabelRulesFile != "" {
 		fromFile, err := labelrules.Load(o.LabelRulesFile, o.LabelRulesContent)
-		if o.emptyRulesFile = errors.Is(err, labelrules.ErrEmpty); o.emptyRulesFile {
+		if errors.Is(err, labelrules.ErrEmpty) {
+			o.warnings = append(o.warnings, "--label-rules-file: "+labelrules.ErrEmpty.Error())
 			return nil, nil // Even the worker rule alone would remove the labels of the file's rules.
 		}
 		if err != nil {

@@ -11,8 +11,6 @@ import (
 	"k8s.io/cloud-provider/names"
 	"k8s.io/component-base/featuregate"
 	managerapp "k8s.io/controller-manager/app"
-
-	"github.com/routegate/routegate/internal/controllers/labelrules"
 )
 
 const vendorSection = "accepted from cloud-provider-aws and cloud-provider-gcp, and ignored"
@@ -127,7 +125,7 @@ func addVendorFlags(fs *pflag.FlagSet) {
 // Old command lines name removed ones, such as CloudDualStackNodeIPs.
 type knownGates struct {
 	pflag.Value
-	unknown *[]string
+	warnings *[]string
 }
 
 func (g knownGates) Set(text string) error {
@@ -139,7 +137,7 @@ func (g knownGates) Set(text string) error {
 		if _, ok := all[featuregate.Feature(name)]; ok || !hasValue {
 			known = append(known, entry)
 		} else {
-			*g.unknown = append(*g.unknown, name)
+			*g.warnings = append(*g.warnings, "feature gate "+name+" is ignored: this version of Kubernetes has no such gate")
 		}
 	}
 	return g.Value.Set(strings.Join(known, ","))
@@ -147,13 +145,7 @@ func (g knownGates) Set(text string) error {
 
 // Warnings lists what the command line asks for that routegate does not do. Call it after Settings.
 func (o *Options) Warnings() []string {
-	var warnings []string
-	for _, name := range o.unknownGates {
-		warnings = append(warnings, "feature gate "+name+" is ignored: this version of Kubernetes has no such gate")
-	}
-	if o.emptyRulesFile {
-		warnings = append(warnings, "--label-rules-file: "+labelrules.ErrEmpty.Error())
-	}
+	warnings := slices.Clone(o.warnings)
 	for _, section := range o.Sections.Order {
 		o.Sections.FlagSets[section].VisitAll(func(flag *pflag.Flag) {
 			if ignored, ok := ignoredFlags[flag.Name]; ok && flag.Changed {
