@@ -80,25 +80,18 @@ func Trim(node *v1.Node) {
 // changed for each later change. Old is nil for a new Node, and node is nil for a deleted
 // one. A Node that was re-created under its name is reported as deleted, and then as new.
 func Watch(ctx context.Context, informer coreinformers.NodeInformer, changed func(old, node *v1.Node, initial bool)) error {
-	asNode := func(obj any) *v1.Node {
-		if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
-			obj = tombstone.Obj
-		}
-		node, _ := obj.(*v1.Node)
-		return node
-	}
-	registration, err := informer.Informer().AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
-		AddFunc: func(obj any, initial bool) { changed(nil, asNode(obj), initial) },
-		UpdateFunc: func(oldObj, obj any) {
-			old, node := asNode(oldObj), asNode(obj)
+	nodes := coreinformers.ToNodeIndexInformer(informer.Informer())
+	registration, err := nodes.AddTypedEventHandler(coreinformers.NodeDetailedHandlerFuncs{
+		AddFunc: func(node *v1.Node, initial bool) { changed(nil, node, initial) },
+		UpdateFunc: func(old, node *v1.Node) {
 			if old.UID != node.UID {
 				changed(old, nil, false)
 				old = nil
 			}
 			changed(old, node, false)
 		},
-		DeleteFunc: func(obj any) {
-			if old := asNode(obj); old != nil {
+		DeleteFunc: func(deleted coreinformers.DeletedNode) {
+			if old := deleted.OptionalObj; old != nil {
 				changed(old, nil, false)
 			}
 		},
@@ -106,7 +99,7 @@ func Watch(ctx context.Context, informer coreinformers.NodeInformer, changed fun
 	if err != nil {
 		return err
 	}
-	context.AfterFunc(ctx, func() { _ = informer.Informer().RemoveEventHandler(registration) })
+	context.AfterFunc(ctx, func() { _ = nodes.RemoveEventHandler(registration) })
 	if !cache.WaitForCacheSync(ctx.Done(), registration.HasSynced) {
 		return ctx.Err()
 	}
