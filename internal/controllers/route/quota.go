@@ -83,13 +83,10 @@ func (q *quotaQueue) afterWrite(o plan.Outcome) {
 
 // afterJob notes how a node's creates ended.
 func (q *quotaQueue) afterJob(failure plan.Problem) {
-	switch failure.Cause {
-	case plan.CauseQuota:
+	switch {
+	case failure.Cause == plan.CauseQuota:
 		q.successes = 0
-	case "":
-		if q.full {
-			q.successes++
-		}
-	default:
+	case failure.Cause == "" && q.full:
+		q.successes++
 	}
 }
