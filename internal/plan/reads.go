@@ -113,7 +113,8 @@ type VMRead struct {
 	// LastSeen is when the last lookup that found the VM began.
 	LastSeen time.Time
 
-	newest observedVM
+	// newest is the lookup that has shown the latest point in the VM's life. It may be this one.
+	newest *VMRead
 }
 
 // Found reports whether the lookup showed the VM.

@@ -148,18 +148,12 @@ func (r *VMRead) After(began time.Time, answer providers.Answer, window time.Dur
 		return next
 	}
 	next.LastSeen = began
-	if r.newest.vm != nil && goesBack(r.newest.vm, &answer.VM) && began.Sub(r.newest.at) <= window {
-		next.VM = *r.newest.vm
+	if r.newest != nil && goesBack(&r.newest.VM, &answer.VM) && began.Sub(r.newest.Began) <= window {
+		next.VM = r.newest.VM
 	} else {
-		next.newest = observedVM{&next.VM, began}
+		next.newest = next
 	}
 	return next
-}
-
-// observedVM is the latest point in a VM's life that a lookup has shown, and when.
-type observedVM struct {
-	vm *providers.VM
-	at time.Time
 }
 
 func goesBack(prior, next *providers.VM) bool {
