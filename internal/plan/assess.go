@@ -242,8 +242,5 @@ func (a *assessor) assessForwarding(problem Problem) Problem {
 	default:
 		a.lookUp(a.node.VMKey())
 	}
-	if problem == (Problem{}) {
-		return Pending
-	}
-	return problem
+	return cmp.Or(problem, Pending)
 }

@@ -180,9 +180,7 @@ func (a *assessor) afterAssessment() History {
 		h.ConfirmedBoot = vm.Started
 	case Unrouted:
 		h.Confirmation = Confirmation{}
-		if h.UnroutedSince.IsZero() {
-			h.UnroutedSince = a.Now
-		}
+		h.UnroutedSince = cmp.Or(h.UnroutedSince, a.Now)
 		if len(a.out.Writes) == 0 && a.out.Problem != Pending {
 			// No write can help the node now, so the last one's error is beside the point.
 			h.Failure = Problem{}

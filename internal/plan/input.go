@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -84,10 +85,7 @@ func (in *Input) VMKeys() []VMKey {
 
 // targetKey names the VM that the route leads to, even if the route has only an address.
 func (in *Input) targetKey(route providers.Route) VMKey {
-	if route.Target != "" {
-		return VMKey{ID: route.Target}
-	}
-	return VMKey{ID: in.Hops[route.Hop]}
+	return VMKey{ID: cmp.Or(route.Target, in.Hops[route.Hop])}
 }
 
 // Target returns the latest lookup of the VM that the route leads to.

@@ -88,11 +88,5 @@ func Describe(route providers.Route) string {
 
 // NextHop names where a route leads: its VM if it has one.
 func NextHop(route providers.Route) string {
-	if route.Target != "" {
-		return string(route.Target)
-	}
-	if route.Hop != "" {
-		return string(route.Hop)
-	}
-	return "nowhere"
+	return cmp.Or(string(route.Target), string(route.Hop), "nowhere")
 }
