@@ -28,13 +28,9 @@ type claim struct {
 	node *Node
 }
 
-// NewFleet returns a fleet of the nodes.
-func NewFleet(nodes ...Node) *Fleet {
-	f := &Fleet{nodes: map[string]*Node{}, byVM: map[providers.VMID][]*Node{}, lengths: map[int]int{}}
-	for _, node := range nodes {
-		f.Put(node)
-	}
-	return f
+// NewFleet returns an empty fleet.
+func NewFleet() *Fleet {
+	return &Fleet{nodes: map[string]*Node{}, byVM: map[providers.VMID][]*Node{}, lengths: map[int]int{}}
 }
 
 // Put adds a Node, in place of any of its name.

@@ -84,7 +84,10 @@ func (s *scene) inService() {
 }
 
 func (s *scene) input() *Input {
-	s.Fleet, s.Routes = NewFleet(append(s.others, s.node)...), NewRouteRead(readAt, s.list, s.readErr)
+	s.Fleet, s.Routes = NewFleet(), NewRouteRead(readAt, s.list, s.readErr)
+	for _, node := range append(s.others, s.node) {
+		s.Fleet.Put(node)
+	}
 	s.VMs = map[VMKey]*VMRead{}
 	for _, key := range s.VMKeys() {
 		s.VMs[key] = &VMRead{Began: readAt, Answer: providers.Answer{Err: providers.ErrNotFound}}
