@@ -8,6 +8,7 @@ package inventory
 
 import (
 	"context"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,6 +52,9 @@ func Start(ctx context.Context, cloud providers.Cloud, staleWindow time.Duration
 		Cloud: cloud, staleWindow: staleWindow, listener: func(plan.Reads) {},
 		changed: make(chan struct{}), lanes: map[laneKey]*lane{},
 	}
+	inv.reads.VMs = map[plan.VMKey]*plan.VMRead{}
+	inv.reads.Hops = map[providers.Hop]providers.VMID{}
+	inv.reads.RangeOwners = map[netip.Prefix]providers.VMID{}
 	inv.startLane = func(l *lane) { go inv.runLane(ctx, l) }
 	return inv
 }

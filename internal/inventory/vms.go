@@ -90,7 +90,7 @@ func (inv *Inventory) readVMs(ctx context.Context, began time.Time, lane laneKey
 	answerFor := inv.lookUp(ctx, lane, keys)
 	someWorked := false
 	inv.publish(func(reads *plan.Reads) {
-		reads.VMs, reads.Hops, reads.RangeOwners = copyOf(reads.VMs), copyOf(reads.Hops), copyOf(reads.RangeOwners)
+		reads.VMs, reads.Hops, reads.RangeOwners = maps.Clone(reads.VMs), maps.Clone(reads.Hops), maps.Clone(reads.RangeOwners)
 		for key := range keys {
 			answer := answerFor(key)
 			if answer.Err == nil || errors.Is(answer.Err, providers.ErrNotFound) {
@@ -110,13 +110,6 @@ func (inv *Inventory) readVMs(ctx context.Context, began time.Time, lane laneKey
 		return nil
 	}
 	return failure
-}
-
-func copyOf[K comparable, V any](m map[K]V) map[K]V {
-	if m == nil {
-		return map[K]V{}
-	}
-	return maps.Clone(m)
 }
 
 // lookUp makes the lane's call.
