@@ -37,7 +37,7 @@ var (
 )
 
 // cloudConfig is the config file of cloud-provider-aws. gcfg fills the exported
-// fields, and the method check derives the others from them.
+// fields, and readCloudConfig derives the others from them.
 type cloudConfig struct {
 	Global struct {
 		Zone, Region, VPC, RouteTableID           string
@@ -67,12 +67,8 @@ func readCloudConfig(path string, content []byte) (s *cloudConfig, err error) {
 	if s.file, err = cloudconfig.Read(path, content, s); err != nil {
 		return nil, err
 	}
-	return s, s.check()
-}
-
-func (s *cloudConfig) check() error {
 	s.clusterID = cmp.Or(s.Global.KubernetesClusterID, s.Global.KubernetesClusterTag)
-	return cmp.Or(s.checkOverrides(), s.setRegion(), s.setTables(), s.checkIDs(), s.setFamilies(), s.setTopologyTypes())
+	return s, cmp.Or(s.checkOverrides(), s.setRegion(), s.setTables(), s.checkIDs(), s.setFamilies(), s.setTopologyTypes())
 }
 
 // errorf points at a key of [Global].

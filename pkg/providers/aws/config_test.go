@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/routegate/routegate/internal/cloudconfig"
 	"github.com/routegate/routegate/pkg/providers"
 	"github.com/routegate/routegate/test/mockcloud"
 )
@@ -36,12 +35,8 @@ SigningRegion = us-gov-west-1
 SigningMethod = v4
 `
 
-func parseSettings(path, text string) (s *cloudConfig, err error) {
-	s = &cloudConfig{}
-	if s.file, err = cloudconfig.Read(path, []byte(text), s); err != nil {
-		return nil, err
-	}
-	return s, s.check()
+func parseSettings(path, text string) (*cloudConfig, error) {
+	return readCloudConfig(path, []byte(text))
 }
 
 func overrideSection(service, region, url string) string {
