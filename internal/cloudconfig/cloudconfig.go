@@ -5,6 +5,7 @@ package cloudconfig
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -115,4 +116,10 @@ func (f *File) Errorf(section, key, format string, args ...any) error {
 		err = fmt.Errorf("%w (an unquoted # or ; cut the value short: if the rest belongs to it, put the value in double quotes)", err)
 	}
 	return fmt.Errorf("%s:%d: %s: %w", f.path, at.number, cmp.Or(key, section), err)
+}
+
+// IsWebAddress reports whether a value is an HTTP or HTTPS URL with a host.
+func IsWebAddress(value string) bool {
+	u, err := url.Parse(value)
+	return err == nil && (u.Scheme == "https" || u.Scheme == "http") && u.Host != ""
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -85,10 +84,10 @@ func (s *cloudConfig) checkOverrides() error {
 	for _, name := range slices.Sorted(maps.Keys(s.ServiceOverride)) {
 		o, section := s.ServiceOverride[name], fmt.Sprintf("ServiceOverride %q", name)
 		target := [2]string{strings.ToLower(o.Service), o.Region}
-		switch u, err := url.Parse(o.URL); {
+		switch {
 		case o.Service == "" || o.Region == "" || o.URL == "":
 			return s.file.Errorf(section, "", "a ServiceOverride is incomplete: give it Service, Region and URL")
-		case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
+		case !cloudconfig.IsWebAddress(o.URL):
 			return s.file.Errorf(section, "URL", "not an endpoint: write one such as https://ec2.us-east-1.amazonaws.com")
 		case seen[target]:
 			return s.file.Errorf(section, "", "service %.100q in region %.100q is overridden twice: keep one section", o.Service, o.Region)

@@ -2,7 +2,6 @@ package gce
 
 import (
 	"cmp"
-	"net/url"
 	"regexp"
 	"strings"
 
@@ -90,8 +89,8 @@ func (g globalSection) check(file *cloudconfig.File) error {
 		{"project-id", g.Project, legalProject(g.Project), notProject},
 		{"network-project-id", g.NetworkProject, legalProject(g.NetworkProject), notProject},
 		{"local-zone", g.Zone, legalName(g.Zone) && regionOf(g.Zone) != "", "is not a zone: give one such as us-central1-a"},
-		{"api-endpoint", g.Endpoint, isWebAddress(g.Endpoint), "is not a URL: give one such as " + defaultEndpoint + "/compute/v1/"},
-		{"token-url", g.TokenURL, isWebAddress(g.TokenURL), "is not a URL: give one that starts with https://, or nil for default credentials"},
+		{"api-endpoint", g.Endpoint, cloudconfig.IsWebAddress(g.Endpoint), "is not a URL: give one such as " + defaultEndpoint + "/compute/v1/"},
+		{"token-url", g.TokenURL, cloudconfig.IsWebAddress(g.TokenURL), "is not a URL: give one that starts with https://, or nil for default credentials"},
 	} {
 		if key.value != "" && !key.valid {
 			return file.Errorf("global", key.name, "%.100q %s", key.value, key.problem)
@@ -119,9 +118,4 @@ func (g globalSection) networkRef(file *cloudconfig.File) (networkRef, error) {
 			"the network is in project %s, but network-project-id is %.100q: make the two agree", linked, g.NetworkProject)
 	}
 	return ref, nil
-}
-
-func isWebAddress(s string) bool {
-	u, err := url.Parse(s)
-	return err == nil && (u.Scheme == "https" || u.Scheme == "http") && u.Host != ""
 }
