@@ -92,7 +92,6 @@ func newCommand(commandLine []string) (*cobra.Command, error) {
 	for _, section := range options.Sections.FlagSets {
 		root.PersistentFlags().AddFlagSet(section)
 	}
-	// Declared here so that cobra does not take -v for it.
 	root.Flags().Bool("version", false, "Print the version and quit.")
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetGlobalNormalizationFunc(cliflag.WordSepNormalizeFunc)
