@@ -67,7 +67,7 @@ func (c *checker) checkPermissions(ctx context.Context, account string) provider
 	}
 	needed, subject := permissions(c.settings, c.options, c.lease()), "service account "+account
 	if account == "" {
-		subject = "the kubeconfig's identity"
+		subject = "the identity that runs this check"
 	}
 	var missing []string
 	for _, what := range needed {

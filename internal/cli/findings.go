@@ -110,6 +110,6 @@ func (r *checkReport) print(p *printer) {
 	}
 	p.table("", "CHECK|STATUS|DETAIL", rows)
 	counts := r.counts()
-	p.linef("Failed: %d. Warnings: %d. Could not tell: %d. Unchecked: %d.",
+	p.linef("Failed: %d. Warnings: %d. Unknown: %d. Unchecked: %d.",
 		counts[providers.StatusFailed], counts[providers.StatusWarning], counts[providers.StatusUnknown], counts[providers.StatusUnchecked])
 }

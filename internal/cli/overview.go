@@ -47,7 +47,7 @@ func (o *overview) print(p *printer) {
 		p.linef("Leader:  %s (an older release, which reports neither its version nor its modes)", l.Holder)
 	default:
 		p.linef("Leader:  %s, %s", l.Holder, l.Version)
-		p.linef("Modes:   gate %s for %s, probe %s, failover %s", l.Gate, duration.HumanDuration(time.Since(l.GateSince)), l.Probe, onOrOff(l.FailOver))
+		p.linef("Modes:   gate %s (set %s ago), probe %s, failover %s", l.Gate, duration.HumanDuration(time.Since(l.GateSince)), l.Probe, onOrOff(l.FailOver))
 	}
 	p.linef("Brake:   %s", onOrOff(o.Brake))
 	tables := mapSlice(o.Tables, func(count tableCount) string { return fmt.Sprintf("%d in %s", count.Routes, count.Table) })

@@ -34,7 +34,7 @@ func TestExplainStartsWithTheWholeCluster(t *testing.T) {
 		addLeader(t, leaderinfo.GateObserve, 3*time.Hour)
 		t.Cloud.RemoveRoutes(sim.ClusterRange)
 		out, _ = execute(t, "explain")
-		wantText(t, out, "Leader:  cp-1_routegate, routegate v9 (abc)", "gate observe for 3h, probe off, failover on", "Brake:   on", "Routes:  0 in table-a")
+		wantText(t, out, "Leader:  cp-1_routegate, routegate v9 (abc)", "gate observe (set 3h ago), probe off, failover on", "Brake:   on", "Routes:  0 in table-a")
 		out, _ = execute(t, "explain", "n1")
 		wantText(t, out, "!Leader:")
 	})

@@ -166,7 +166,7 @@ func TestExplainAndCheckGiveTheLatestResultOfANodeInService(t *testing.T) {
 		wantLink("n2", Fine, "probe unknown untested", "no peer")
 		time.Sleep(time.Minute)
 		wantLink("n2", Fine, "probe ok", "was called back")
-		wantFinding(t, "probe", providers.StatusOK, observe, "4 logs")
+		wantFinding(t, "probe", providers.StatusOK, observe, "4 were seen to pass")
 
 		probes.Misbehave(func(faults *fakeprobe.Faults) { faults.LogErr = errors.New("bad certificate") })
 		wantLink("n2", Fine, "probe unknown untested", "bad certificate")

@@ -117,7 +117,7 @@ func (s *invocation) standInVM(ctx context.Context) (string, error) {
 	best := slices.MinFunc(nodes, func(a, b *v1.Node) int {
 		return cmp.Or(standInRank(a)-standInRank(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
 	})
-	s.progress.notef("Cloud settings that you have not configured, such as the region, are copied from Node %s (%s)", best.Name, best.Spec.ProviderID)
+	s.progress.notef("Taking the default cloud settings, such as the region, from the Node named %s (%s)", best.Name, best.Spec.ProviderID)
 	return best.Spec.ProviderID, nil
 }
 

@@ -195,6 +195,6 @@ func TestAControlPlaneVMStandsInForThisMachine(t *testing.T) {
 		}
 		t.SetReady("n3", false)
 		t.SetReady("n4", false)
-		wantText(t, run(t, "plan").notes, "copied from Node n2")
+		wantText(t, run(t, "plan").notes, "from the Node named n2")
 	})
 }

@@ -67,7 +67,7 @@ func perform() error {
 		return err
 	}
 	defer l.close()
-	say("kubeadm has made a cluster of one uninitialised node.")
+	say("The control plane is up. Its node is waiting for a cloud-controller-manager.")
 	if err := l.tell(ctx, say); err != nil {
 		return fmt.Errorf("%w\n%s", err, l.report())
 	}

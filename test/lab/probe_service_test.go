@@ -223,7 +223,7 @@ func (c *cluster) awaitCheck(t *testing.T, parts ...string) {
 func (c *cluster) awaitAllPass(t *testing.T, machines []*machine) {
 	t.Helper()
 	check(t, await(t.Context(), "every probe to pass", func() error {
-		if out := c.command(t, "check"); !strings.Contains(out, fmt.Sprintf("no node fails the probe, and %d logs", len(machines))) {
+		if out := c.command(t, "check"); !strings.Contains(out, fmt.Sprintf("no node fails the probe, and %d were seen", len(machines))) {
 			time.Sleep(2 * time.Second)
 			return errors.New(out)
 		}
