@@ -2,6 +2,7 @@ package route_test
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -359,6 +360,8 @@ func TestNewLeaderUsesNoProofThatTheLastOneHasSpentOrHeld(t *testing.T) {
 				lead := t.StartStandby()
 				time.Sleep(time.Minute)
 				meanwhile(t)
+				// A deletion that reaches the standby only once it leads is its own to act on.
+				synctest.Wait()
 				t.Stop()
 				lead()
 				time.Sleep(5 * time.Minute)
