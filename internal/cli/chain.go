@@ -156,7 +156,7 @@ func gateLink(v *view, node plan.Node) link {
 		l.Detail += ", but the taint " + prober.Taint + " keeps new pods off the node"
 	}
 	if v.Policy.Observe {
-		l.Detail += ", and the gate is turned off for all nodes (--gate=observe)"
+		l.Detail = "the gate is turned off for all nodes (--gate=observe); " + l.Detail
 	}
 	if node.Uninitialized {
 		l.Detail += ", not initialised"

@@ -83,7 +83,7 @@ func (c *checker) checkProbe(ctx context.Context) {
 	case err != nil:
 		c.add(check, clusterUnread(err, "list the probe's pods"))
 	case passed == 0:
-		c.add(check, found(providers.StatusUnchecked, "the probe has no results yet", "Run check again in 15 s, when at least two nodes are Ready."))
+		c.add(check, found(providers.StatusUnchecked, "the probe has no results yet", "Run check again in 15 s. The probe needs at least two Ready nodes."))
 	default:
 		c.add(check, found(providers.StatusOK, fmt.Sprintf("no node fails the probe, and %d were seen to pass", passed), ""))
 	}

@@ -57,7 +57,7 @@ func (c Config) Inspect(ctx context.Context, nodes []*v1.Node, inService func(no
 		case !found.usable():
 			status.Failing, status.Problem = found.outsideCIDR(), found.obstacle
 		case len(found.challenge.Calls) == 0:
-			status.Message = "routegate has not yet told the probe which nodes to call. If the cluster has other nodes in service, try again in 15 s."
+			status.Message = "The probe has no peer to call. If the probes have only just started, try again in 15 s."
 		case found.ready:
 			status.Message, ready = "Its probe signals no failure. Name the node to read its result.", append(ready, &found.pod)
 		default:

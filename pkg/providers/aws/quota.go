@@ -42,7 +42,7 @@ func (c *cloud) inspectQuota(survey providers.Survey, tables []types.RouteTable)
 	if room < 0 {
 		fit = fmt.Sprintf("%d of the Nodes do not fit", -room)
 	}
-	detail := fmt.Sprintf("%s under the %s quota of %d routes; %s holds %d routes once every Node is routed", fit, which, quota, key.table, used[key])
+	detail := fmt.Sprintf("%s under the %s quota of %d routes; %s needs %d now, including routes that are not for Nodes", fit, which, quota, key.table, used[key])
 	status, remedy := providers.StatusOK, ""
 	if len(prefixLists) > 0 {
 		detail = fmt.Sprintf("at best, %s, but the routes to %s cannot be counted: each takes as much room as its prefix list's maximum entries",
