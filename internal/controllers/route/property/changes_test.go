@@ -142,15 +142,21 @@ func (r *referee) checkOpening(node plan.Node) {
 			continue
 		}
 		for _, cidr := range peer.PodCIDRs {
-			reachable := slices.ContainsFunc(state.Tables, func(table providers.TableID) bool {
-				return state.IsUsed(table) && state.RoutedIn(table, peer.VM, cidr)
-			})
 			servesOrBlocks := func(route sim.Route) bool {
 				return route.Table == own && cidr.Contains(route.Destination.Addr()) && (route.Foreign || state.Alive(route.VM))
 			}
-			if reachable && !slices.ContainsFunc(state.Routes, servesOrBlocks) {
+			if r.longReachable(state, peer.VM, cidr) && !slices.ContainsFunc(state.Routes, servesOrBlocks) {
 				r.foulf("%s opened, and its table %s has no route to %s", node.Name, own, peer.Name)
 			}
 		}
 	}
+}
+
+// longReachable reports whether some subnet has had a way to the pod CIDR for long enough that reads must show it.
+func (r *referee) longReachable(state sim.State, vm providers.VMID, cidr netip.Prefix) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.ContainsFunc(state.Routes, func(route sim.Route) bool {
+		return route.Destination == cidr && time.Since(route.Created) >= r.blindSpot && state.IsUsed(route.Table) && state.RoutedIn(route.Table, vm, cidr)
+	})
 }
