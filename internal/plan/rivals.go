@@ -51,7 +51,9 @@ func (a *assessor) rivalProblem(cidr netip.Prefix) Problem {
 			own = &routes[i]
 		}
 	}
-	isUnrouted := own == nil && a.history.NeverInService()
+	// A new or gated node that has no route yields even to a rival in a spare table.
+	// The subnets may have just moved to a table that the rival has yet to fill.
+	isUnrouted := own == nil && (a.history.NeverInService() || a.node.Gated())
 	for _, route := range routes {
 		switch {
 		case route.LeadsTo(a.vm.VM) || route.TargetGone:

@@ -326,6 +326,26 @@ func TestVMThatJoinsAnotherClusterWhileItsOldNodeStaysKeepsItsNewRoute(t *testin
 	})
 }
 
+func TestNodeThatHasLostItsCIDRDoesNotTakeItBackInANewTable(t *testing.T) {
+	sim.Run(t, sim.Flavour{}, func(t sim.Test) {
+		t.SeedMany(3)
+		t.Start()
+		time.Sleep(time.Minute)
+		t.Cloud.RemoveRoutes(sim.Range(1))
+		t.Beside(func(other sim.Test) {
+			other.Seed("green", sim.Range(1))
+			time.Sleep(5 * time.Minute)
+			t.WantClosed("n1", plan.CauseRouteInUse, "green")
+			// Until the other cluster's manager fills the new table, its route is only in one that no subnet uses.
+			addTables(t, "table-b")
+			associate(t, "", "table-b")
+			time.Sleep(10 * time.Minute)
+			t.WantCount("routes to the node that lost its CIDR", routesTo(t, "n1"), 0, 0)
+			t.WantClosed("n1", plan.CauseRouteInUse, "green")
+		})
+	})
+}
+
 func TestNoRouteIsMadeInsideAnotherClustersWiderPodCIDR(t *testing.T) {
 	sim.RunAll(t, func(t sim.Test) {
 		t.Beside(func(other sim.Test) {
