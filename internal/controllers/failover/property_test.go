@@ -42,6 +42,8 @@ type powerLog struct {
 	reported time.Time
 	// taintedBoot is the boot that had ended when routegate set its taint, and newBootRead is when a read first showed a later one.
 	taintedBoot, newBootRead time.Time
+	// oldBootRead is when a read last showed no later boot.
+	oldBootRead time.Time
 }
 
 // failoverHistory is also the manager's backend, to see what each read shows.
@@ -231,8 +233,14 @@ func (h *failoverHistory) GetVMs(ctx context.Context, ids []providers.VMID) map[
 func (h *failoverHistory) noteRead(answers map[providers.VMID]providers.Answer) map[providers.VMID]providers.Answer {
 	for id, answer := range answers {
 		h.note(string(id), func(log *powerLog) {
-			if !log.taintedBoot.IsZero() && log.newBootRead.IsZero() && answer.VM.Started.After(log.taintedBoot) {
+			if !answer.VM.Started.After(log.taintedBoot) {
+				log.oldBootRead = time.Now()
+			} else if !log.taintedBoot.IsZero() && log.newBootRead.IsZero() {
 				log.newBootRead = time.Now()
+			}
+			// If two reads at one moment disagree, the manager may believe either until its next read.
+			if log.newBootRead.Equal(log.oldBootRead) {
+				log.newBootRead = time.Time{}
 			}
 		})
 	}
