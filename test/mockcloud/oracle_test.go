@@ -141,3 +141,16 @@ func TestIPv6RouteAfterTheVMGetsAnotherAddress(t *testing.T) {
 		expect("with a new route", true)
 	})
 }
+
+func TestRemoveRoutesLetsItsFunctionAskTheOracle(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, c client, vm mockcloud.VM) {
+		c.AddRoute(mockcloud.Route{Destination: podCIDR, VM: vm.Name})
+		removed := c.RemoveRoutes(func(route mockcloud.Route) bool {
+			_, routed := c.Routed(vm.Name, route.Destination)
+			return routed
+		})
+		if left := c.RoutesTo(podCIDR); removed != 1 || len(left) > 0 {
+			t.Errorf("removed %d routes, and left %v", removed, left)
+		}
+	})
+}

@@ -115,12 +115,24 @@ func (c *Cloud) RoutesTo(destination netip.Prefix) []Route {
 	return routes
 }
 
-// RemoveRoutes deletes the routes that match, and says how many they were. The
-// function must not call the cloud.
+// RemoveRoutes deletes the routes that match, and says how many they were.
 func (c *Cloud) RemoveRoutes(match func(Route) bool) int {
 	c.mu.Lock()
+	var routes []Route
+	for route := range c.present().allRoutes() {
+		routes = append(routes, route.clone())
+	}
+	c.mu.Unlock()
+
+	// The cloud is not locked meanwhile, because match may wait for a goroutine that is calling the cloud.
+	matched := map[int]bool{}
+	for _, route := range routes {
+		matched[route.serial] = match(route)
+	}
+
+	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.removeRoutes(match)
+	return c.removeRoutes(func(route Route) bool { return matched[route.serial] })
 }
 
 func (c *Cloud) removeRoutes(match func(Route) bool) (removed int) {
