@@ -100,7 +100,13 @@ func TestSIGTERMFinishesWritesAndThenReleasesTheLease(t *testing.T) {
 		s := newStage(t, rig.Options{Kind: kind})
 		held := s.Cloud.Inject(mockcloud.Fault{On: mockcloud.RouteCreates, Hold: true})
 		manager := s.start(rig.ManagerOptions{Flags: []string{"--shutdown-timeout=5m"}})
-		s.join(cluster.NodeSpec{Name: "a"})
+		// The VM forwards already. Otherwise AWS needs a second write, and SIGTERM may arrive before it is sent.
+		_, err := s.JoinVM(t.Context(), s.AddVM(mockcloud.VM{Name: "a", Forwarding: true}), cluster.NodeSpec{})
+		check(t, err)
+		eventually(t, "the watcher to see the pod CIDR", func() bool {
+			record := s.Watcher.Record("a")
+			return record.Exists() && len(record.Node.Spec.PodCIDRs) > 0
+		})
 		eventually(t, "a write under way", func() bool { return held.Hits() > 0 })
 
 		manager.Signal(syscall.SIGTERM)
