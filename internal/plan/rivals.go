@@ -51,8 +51,8 @@ func (a *assessor) rivalProblem(cidr netip.Prefix) Problem {
 			own = &routes[i]
 		}
 	}
-	// A new or gated node that has no route yields even to a rival in a spare table.
-	// The subnets may have just moved to a table that the rival has yet to fill.
+	// A new or gated node that has no route respects another cluster's route even in a table that no subnet uses.
+	// The subnets may have just moved to a new table, where that cluster has not yet created its routes.
 	isUnrouted := own == nil && (a.history.NeverInService() || a.node.Gated())
 	for _, route := range routes {
 		switch {

@@ -380,7 +380,7 @@ func TestNewLeaderUsesNoProofThatTheLastOneHasSpentOrHeld(t *testing.T) {
 				lead := t.StartStandby()
 				time.Sleep(time.Minute)
 				meanwhile(t)
-				// A deletion that reaches the standby only once it leads is its own to act on.
+				// Let the standby see the deleted Nodes first. If it saw them only as the leader, it would rightly remove their routes.
 				synctest.Wait()
 				t.Stop()
 				lead()
